@@ -1,0 +1,3 @@
+from kerneltest.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The engine: kernels, features, sums over row blocks, and null distributions."""

@@ -1,0 +1,91 @@
+"""The large-sample null: weighted sums of chi-squares, one a scale, joined by their correlations."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from scipy.special import chdtrc, chdtri, ndtr, ndtri
+
+from kerneltest.core.columns import Array
+from kerneltest.core.pvalues import SMALLEST_P, Decision
+
+_LEADING = 48
+_COPULA_DRAWS = 20_000
+# Below this, too few copula draws remain, and the Bonferroni bound takes over.
+_COPULA_FLOOR = 0.005
+# Saddlepoints s, as 1 - 2·s·(largest weight): from the far lower tail to p = 1e-300.
+_NEAR = np.geomspace(1e-3, 0.5, 60)
+_GRID = np.concatenate([np.geomspace(1e4, 1.6, 60), 1 + _NEAR[::-1], 1 - _NEAR, np.geomspace(0.48, 5e-4, 120)])
+
+
+class ChiSquareMix:
+    """The law of Σ wᵢ zᵢ², by Barndorff-Nielsen's saddlepoint formula, or exactly if the weights are equal."""
+
+    def __init__(self, weights: Array) -> None:
+        weights = np.sort(weights[weights > 1e-12 * weights.max()])[::-1]
+        self.unit = float(weights[0])
+        self.degrees = len(weights) if weights[-1] > 0.999 * weights[0] else 0
+        values, rest = weights[:_LEADING] / self.unit, weights[_LEADING:] / self.unit
+        repeats = np.ones(len(values))
+        for chunk in np.split(rest, [100, 400, 2000]):
+            if len(chunk):
+                # Small weights act as one scaled chi-square with their mean and variance.
+                values = np.append(values, (chunk @ chunk) / chunk.sum())
+                repeats = np.append(repeats, chunk.sum() / values[-1])
+        slack = 1 - np.outer(1 - _GRID, values)
+        saddle, quantiles = (1 - _GRID) / 2, (values / slack) @ repeats
+        signed_root = np.sign(saddle) * np.sqrt(2 * saddle * quantiles + np.log(slack) @ repeats)
+        standardised = saddle * np.sqrt(2 * (values / slack) ** 2 @ repeats)
+        self.roots = np.sqrt(quantiles)
+        self.scores = signed_root + np.log(standardised / signed_root) / signed_root
+
+    def survival(self, value: float) -> float:
+        if self.degrees:
+            return max(float(chdtrc(self.degrees, value / self.unit)), SMALLEST_P)
+        return max(float(ndtr(-np.interp(np.sqrt(value / self.unit), self.roots, self.scores))), SMALLEST_P)
+
+    def exceeded_with(self, probability: Array | float) -> Array:
+        if self.degrees:
+            return self.unit * chdtri(self.degrees, probability)
+        return self.unit * np.interp(-ndtri(probability), self.scores, self.roots) ** 2
+
+
+@lru_cache(maxsize=4)
+def _normals(scales: int, seed: int) -> Array:
+    return np.random.default_rng([seed, 2]).standard_normal((scales, _COPULA_DRAWS))
+
+
+@dataclass(frozen=True)
+class Limit:
+    observed: Array
+    spectra: list[Array]
+    correlation: Array
+    weights: Array
+    # The caller's index of each scale.
+    scales: list[int]
+    seed: int
+
+    def decide(self, alpha: float) -> Decision:
+        """The smallest weighted p-value, calibrated on a Gaussian copula.
+
+        Chi-squares share their upper tails more than Gaussians of the same correlation do, so this errs
+        slightly on the safe side.
+        """
+        laws = [ChiSquareMix(spectrum) for spectrum in self.spectra]
+        weights = self.weights / self.weights.sum()
+        weighted = np.array([law.survival(value) for law, value in zip(laws, self.observed)]) / weights
+        best = int(np.lexsort([-self.observed / [spectrum.sum() for spectrum in self.spectra], weighted])[0])
+        pvalue, critical = float(weighted[best]), alpha
+        if len(laws) > 1:
+            # In an order that does not depend on which variable is x.
+            order = np.lexsort([np.round(self.correlation.sum(axis=0), 6), np.round(weights, 9)])
+            values, vectors = np.linalg.eigh(self.correlation[np.ix_(order, order)])
+            root = (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
+            smallest = np.sort((ndtr(root @ _normals(len(laws), self.seed)) / weights[order, None]).min(axis=0))
+            pvalue = min(pvalue, max(float(np.searchsorted(smallest, pvalue)) / _COPULA_DRAWS, _COPULA_FLOOR))
+            if alpha >= _COPULA_FLOOR:
+                critical = max(alpha, smallest[int(alpha * _COPULA_DRAWS)])
+        threshold = float(laws[best].exceeded_with(min(critical * weights[best], 1 - 1e-9)))
+        quantiles = laws[best].exceeded_with((np.arange(999) + 0.5) / 999)
+        statistic = float(self.observed[best])
+        return Decision(pvalue, statistic, threshold, self.scales[best], "asymptotic", 0, quantiles).agreeing(alpha)

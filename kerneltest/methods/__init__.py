@@ -1,0 +1,1 @@
+"""The statistics: typed columns in, a Result out."""

@@ -1,0 +1,107 @@
+"""Parsers that turn an option's value, typed at a shell or passed from Python, into its checked form.
+
+Each raises ValueError with the words that complete "--option must be ...".
+"""
+
+import codecs
+import math
+import numbers
+import os
+from collections.abc import Callable, Mapping
+from typing import Any
+
+Parser = Callable[[Any], Any]
+
+
+def number(wanted: str, accept: Callable[[float], bool]) -> Parser:
+    def parse(value: Any) -> float:
+        try:
+            parsed = float(value)
+        except (TypeError, ValueError):
+            raise ValueError(wanted) from None
+        if isinstance(value, bool) or not math.isfinite(parsed) or not accept(parsed):
+            raise ValueError(wanted)
+        return parsed
+
+    return parse
+
+
+def whole(low: int, high: int) -> Parser:
+    def parse(value: Any) -> int:
+        readable = isinstance(value, numbers.Integral) or (isinstance(value, str) and value.isdecimal())
+        if isinstance(value, bool) or not readable or not low <= int(value) <= high:
+            raise ValueError(f"a whole number from {low} to {high:,}")
+        return int(value)
+
+    return parse
+
+
+def choice(*words: str, otherwise: Parser | None = None) -> Parser:
+    def parse(value: Any) -> Any:
+        if isinstance(value, str) and value.lower() in words:
+            return value.lower()
+        if otherwise is None:
+            raise ValueError("one of " + ", ".join(words))
+        try:
+            return otherwise(value)
+        except ValueError as error:
+            raise ValueError(f"{', '.join(words)} or {error}") from None
+
+    return parse
+
+
+def text(value: Any) -> str:
+    if not isinstance(value, str | os.PathLike) or not os.fspath(value):
+        raise ValueError("text that is not empty")
+    return os.fspath(value)
+
+
+def flag(value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError("true or false")
+    return value
+
+
+def picture_file(value: Any) -> str:
+    if not text(value).lower().endswith((".png", ".svg")):
+        raise ValueError("a file name that ends in .png or .svg")
+    return text(value)
+
+
+def encoding(value: Any) -> str:
+    try:
+        "".encode(text(value))
+        return codecs.lookup(value).name
+    except LookupError:
+        raise ValueError("an encoding such as utf-8, cp1252 or utf-16") from None
+
+
+def separator(value: Any) -> str:
+    mark = {"tab": "\t", "\\t": "\t", "space": " "}.get(text(value), value)
+    if len(mark) != 1 or not mark.isascii() or mark in '"\r\n':
+        raise ValueError("one character, or tab")
+    return mark
+
+
+def per_column(form: str, parse_value: Parser) -> Parser:
+    """`COL=VALUE` strings, or a mapping from column to value."""
+
+    def parse(value: Any) -> dict[str, Any]:
+        try:
+            if isinstance(value, Mapping):
+                pairs = list(value.items())
+            else:
+                pairs = [item.rsplit("=", 1) for item in ([value] if isinstance(value, str) else value)]
+            return {str(name): parse_value(item) for name, item in pairs}
+        except (ValueError, TypeError, AttributeError):
+            raise ValueError(form) from None
+
+    return parse
+
+
+def interval(value: Any) -> tuple[float, float]:
+    low, high = value.split(":") if isinstance(value, str) else value
+    ends = (-math.inf if low in ("", None) else float(low), math.inf if high in ("", None) else float(high))
+    if not ends[0] < ends[1]:
+        raise ValueError("LOW below HIGH")
+    return ends
