@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from importlib.util import find_spec
 from typing import Any
 
 from kerneltest.core.kernels import make_kernel
@@ -27,6 +28,8 @@ def validate(options: Options, lists: Lists, model: Any = None) -> None:
             f"interaction takes at most {MAX_VARIABLES} variables, not {len(lists)}: the splits to test double "
             "with each. Group columns into one variable, as in --z c,d."
         )
+    if options.plot and not find_spec("matplotlib"):
+        raise InputError('--plot needs matplotlib. From the kerneltest folder, run: pip install ".[plot]"')
     if options.test == "gof" and (model is None) == ("--score" not in lists):
         raise InputError("gof needs either --model or --score, and not both.")
 

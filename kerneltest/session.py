@@ -1,5 +1,6 @@
 """One run from options to files: open the tables, test, then write the plot and the model."""
 
+import json
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
@@ -9,6 +10,7 @@ from kerneltest.options import Options
 from kerneltest.report.files import check_outputs, write_whole
 from kerneltest.result import Result, Results
 from kerneltest.run import Lists, run, validate
+from kerneltest.specs import model_path
 from kerneltest.tables.files import open_table
 from kerneltest.tables.source import Source
 
@@ -36,11 +38,17 @@ def output_files(options: Options) -> list[str]:
 
 
 def model_file(model: Any) -> list[str]:
-    return [os.fspath(model).partition(".py:")[0] + ".py" * (".py:" in os.fspath(model))] if _is_text(model) else []
+    path = model_path(os.fspath(model))[0] if isinstance(model, str | os.PathLike) else None
+    return [path] if path else []
 
 
-def _is_text(value: Any) -> bool:
-    return isinstance(value, str | os.PathLike)
+def write_outputs(result: Result | Results, options: Options) -> None:
+    if options.save_model and isinstance(result, Result):
+        write_whole(options.save_model, (json.dumps(result.details["model"], indent=2) + "\n").encode())
+    if options.plot:
+        from kerneltest.report.plots import render
+
+        write_whole(options.plot, render(result, options.plot.lower()[-3:]))
 
 
 def execute(
@@ -48,15 +56,6 @@ def execute(
 ) -> Result | Results:
     validate(options, lists, model)
     check_outputs(output_files(options), [*inputs, *model_file(model)])
-    if options.plot:
-        # Before the test, so that a missing matplotlib costs no waiting.
-        from kerneltest.report.plots import render
-
     result = run(options, sources(), lists, model)
-    if options.save_model and isinstance(result, Result):
-        from kerneltest.models.files import model_json
-
-        write_whole(options.save_model, model_json(result.details["model"]).encode())
-    if options.plot:
-        write_whole(options.plot, render(result, options.plot.lower()[-3:]))
+    write_outputs(result, options)
     return result

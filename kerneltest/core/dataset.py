@@ -42,6 +42,10 @@ def _filtered(part: Part, keep: Filter) -> Iterator[Rows]:
         yield rows if wanted.all() else rows.take(wanted)
 
 
+def _changed(part: Part, change: Callable[[Rows], Rows]) -> Iterator[Rows]:
+    return (change(rows) for rows in part() if len(rows))
+
+
 def _complete(required: Sequence[str], rows: Rows) -> Array:
     keep = np.ones(len(rows), bool)
     for name in required:
@@ -155,6 +159,14 @@ class Dataset:
         sample = self.sample.take(keep(self.sample))
         parts = [partial(_filtered, part, keep) for part in self.parts]
         return replace(self, parts=parts, sample=sample, n=self.n * len(sample) // len(self.sample))
+
+    def changed(self, change: Callable[[Rows], Rows]) -> "Dataset":
+        """With columns added or replaced in every block."""
+        sample = change(self.sample)
+        extremes = _census(1, 0, sample).extremes
+        extremes |= {n: ends for n, ends in self.extremes.items() if sample.columns.get(n) is self.sample[n]}
+        parts = [partial(_changed, part, change) for part in self.parts]
+        return replace(self, parts=parts, sample=sample, extremes=extremes)
 
     def followed_by(self, other: "Dataset", seed: int) -> "Dataset":
         n = self.n + other.n

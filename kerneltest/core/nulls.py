@@ -16,8 +16,10 @@ from kerneltest.errors import InputError
 from kerneltest.options import Options
 
 LIMIT_ROWS = 1000
-# The limit is trusted when about a hundred rows or more carry the statistic.
-MOST_STRAIN = 0.01
+# The limit is trusted when about fifty rows or more carry the main scale's statistic, and ten that of a
+# scale with a small share of the level.
+MOST_STRAIN = 0.02
+_MINOR_SHARE, _MINOR_SLACK = 0.15, 5
 # Nanoseconds a resample up to which permuting beats giving up the scales that the limit cannot serve.
 _AFFORDABLE = 3e6
 # Neighbouring blocks this alike mean a trend or a random walk, which sign flips cannot handle.
@@ -97,7 +99,9 @@ def _independent_rows(pairing: Pairing, options: Options, resamples: int, most_s
     if options.null == "permutation" or (options.null == "auto" and pairing.n < LIMIT_ROWS):
         return reordered(pairing, None, resamples, options.seed, "permutation")
     live = [scale for scale, (i, j) in enumerate(pairs) if x.trace(i) * y.trace(j) > 0]
-    accurate = [scale for scale in live if statistic.strain(x, y, pairs[scale]) <= most_strain]
+    limits = most_strain * np.where(pairing.weights < _MINOR_SHARE, _MINOR_SLACK, 1)
+    limits[live[0]] = most_strain
+    accurate = [scale for scale in live if statistic.strain(x, y, pairs[scale]) <= limits[scale]]
     if options.null == "asymptotic" or accurate == live:
         return _limit(pairing, live, options, resamples)
     route = cheapest_route(x, y, pairs, statistic)

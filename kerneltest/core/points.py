@@ -51,7 +51,9 @@ def scores_from_ranks(ranks: Array) -> Array:
 
 def squared_distances(a: Points, b: Points) -> Array:
     left, right = a.numeric, b.numeric.astype(a.numeric.dtype, copy=False)
-    if left.shape[1] == 1 or (left.shape[1] <= 3 and left.dtype == np.float64):
+    if not left.shape[1]:
+        total = np.zeros((len(left), len(right)), left.dtype)
+    elif left.shape[1] == 1 or (left.shape[1] <= 3 and left.dtype == np.float64):
         total = np.square(left[:, :1] - right[:, 0])
         for axis in range(1, left.shape[1]):
             total += np.square(left[:, axis, None] - right[:, axis])
@@ -92,6 +94,19 @@ class Lens:
 
     def diagonal(self, points: Points) -> Array:
         return np.ones(len(points)) if self.kernel.radial else self.kernel.profile(points.squared_norms())
+
+
+@dataclass(frozen=True)
+class QuadraticLens(Lens):
+    """The linear kernel plus half its square: features z, z²/√2 and the products of two columns."""
+
+    def gram(self, a: Points, b: Points) -> Array:
+        linear = super().gram(a, b)
+        return linear + linear**2 / 2
+
+    def diagonal(self, points: Points) -> Array:
+        linear = super().diagonal(points)
+        return linear + linear**2 / 2
 
 
 def pair_distances(points: Points) -> Array:

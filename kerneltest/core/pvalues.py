@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -50,34 +51,45 @@ class Resampled:
         kept = list(scales)
         return Resampled(self.observed[kept], self.draws[:, kept], self.weights[kept], self.tolerance[kept], self.null)
 
-    def decide(self, alpha: float) -> Decision:
-        """The smallest weighted p-value over the scales, calibrated on the same resamples.
+    @cached_property
+    def _lines(self) -> tuple[Array, Array, Array]:
+        """Each scale's weighted log p-value as a line through two upper quantiles: anchor, slope and height.
 
-        Each scale's log p-value is taken as a line through two upper quantiles. Unlike ranks, the line goes
-        on past the largest resample, so strong evidence at one lightly weighted scale is not capped. The
-        quantiles treat the observed row like any other, which keeps a permutation test exact.
+        Unlike ranks, the line goes on past the largest resample, so strong evidence at one lightly weighted
+        scale is not capped. The quantiles treat the observed row like any other, which keeps the test exact.
         """
-        count = len(self.draws)
         pooled = np.sort(np.vstack([self.observed, self.draws]), axis=0)
-        high, low = pooled[int(0.975 * count)], pooled[int(0.8 * count)]
-        slope = np.where(high - low > self.tolerance, (high - low) / math.log(8), pooled.std(axis=0))
+        high, low = pooled[int(0.975 * len(self.draws))], pooled[int(0.8 * len(self.draws))]
         varies = pooled[-1] - pooled[0] > self.tolerance
-        if not varies.any():
-            statistic = float(self.observed[0])
-            return Decision(1.0, statistic, statistic, 0, self.null, count, self.draws[:, 0])
-        slope = np.where(varies, slope, 1.0)
+        spread = np.abs(pooled - pooled.mean(axis=0)).mean(axis=0)
+        slope = np.where(high - low > self.tolerance, (high - low) / math.log(8), 4 * spread)
         tail = np.mean(pooled >= high - self.tolerance, axis=0)
-        base = np.where(varies, np.log(self.weights / tail), -np.inf)
-        scores = (self.observed - self.tolerance - high) / slope + base
-        best = int(np.argmax(scores))
-        null_scores = np.sort(((self.draws - high) / slope + base).max(axis=1))
-        pvalue = (1 + np.count_nonzero(null_scores >= scores[best])) / (1 + count)
+        return high, np.where(varies, slope, 1.0), np.where(varies, np.log(self.weights / tail), -np.inf)
+
+    def _scores(self, statistics: Array) -> Array:
+        anchor, slope, height = self._lines
+        return (statistics - anchor) / slope + height
+
+    @cached_property
+    def _null_scores(self) -> Array:
+        return np.sort(self._scores(self.draws).max(axis=1))
+
+    def adjusted(self) -> Array:
+        """Each scale's p-value, allowing for all the others."""
+        below = np.searchsorted(self._null_scores, self._scores(self.observed - self.tolerance))
+        return (1 + len(self.draws) - below) / (1 + len(self.draws))
+
+    def decide(self, alpha: float) -> Decision:
+        """The smallest weighted p-value over the scales, calibrated on the same resamples."""
+        count = len(self.draws)
+        best = int(np.argmax(self._scores(self.observed - self.tolerance)))
+        anchor, slope, height = (line[best] for line in self._lines)
         allowed = np.count_nonzero(np.arange(1, count + 1) / (1 + count) <= alpha)
-        critical = null_scores[-max(allowed, 1)]
-        threshold = (critical - base[best]) * slope[best] + high[best] + self.tolerance[best]
-        statistic = float(self.observed[best])
-        decision = Decision(float(pvalue), statistic, float(threshold), best, self.null, count, self.draws[:, best])
-        return decision.agreeing(alpha)
+        statistic = threshold = float(self.observed[best])
+        if np.isfinite(height):
+            threshold = float((self._null_scores[-max(allowed, 1)] - height) * slope + anchor + self.tolerance[best])
+        pvalue = float(self.adjusted()[best])
+        return Decision(pvalue, statistic, threshold, best, self.null, count, self.draws[:, best]).agreeing(alpha)
 
 
 @dataclass(frozen=True)

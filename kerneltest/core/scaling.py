@@ -74,3 +74,45 @@ class Affine:
 
     def restore(self, scaled: Array) -> Array:
         return scaled * self.spread + self.centre
+
+
+@dataclass(frozen=True)
+class SmoothScores:
+    """The curve asinh((x - centre) / width) that comes closest to the normal scores: a line, a logarithm or between.
+
+    Regressions need this. Exact ranks make a smooth function jagged and bins make it a staircase, and either
+    leaves a remainder that x and y share.
+    """
+
+    centre: float
+    width: float
+    standard: Affine
+
+    @classmethod
+    def fit(cls, values: Array) -> "SmoothScores":
+        distinct = np.unique(values)
+        low, middle, high = np.quantile(distinct, [0.25, 0.5, 0.75])
+        spread = high - low or 1.0
+        scores = NormalScores.fit(values, (distinct[0], distinct[-1]), binned=False)(values)
+
+        def misfit(curve: tuple[float, float]) -> float:
+            bent = np.arcsinh((values - curve[0]) / curve[1])
+            return float(1 - np.corrcoef(bent, scores)[0, 1] ** 2)
+
+        best = (float(middle), 1e6 * spread)
+        if len(distinct) > 2:
+            centres = (middle, distinct[0], distinct[-1])
+            curves = [(float(c), spread * w) for c in centres for w in (1e-3, 0.01, 0.03, 0.1, 0.3, 1, 3)]
+            bent = min(curves, key=misfit)
+            # A straight line keeps linear relations linear, so it gives way only to a much better fit.
+            best = bent if misfit(bent) < misfit(best) - 0.05 else best
+        return cls(*best, Affine.fit(np.arcsinh((values - best[0]) / best[1]), rescale=True))
+
+    def __call__(self, values: Array) -> Array:
+        return self.standard(np.arcsinh((values - self.centre) / self.width))
+
+    def restore(self, scaled: Array) -> Array:
+        return np.sinh(self.standard.restore(scaled)) * self.width + self.centre
+
+
+Scaler = NormalScores | SmoothScores | Affine

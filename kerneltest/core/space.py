@@ -3,14 +3,14 @@
 import math
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from kerneltest.core.columns import CATEGORY, EMBEDDING, TEXT, Array, Column, Rows
 from kerneltest.core.dataset import Dataset
 from kerneltest.core.points import MEDIAN_ROWS, Points, median_distance, pair_distances
-from kerneltest.core.scaling import Affine, NormalScores
+from kerneltest.core.scaling import Affine, NormalScores, Scaler, SmoothScores
 from kerneltest.core.text import TextKernel, text_kernels
 from kerneltest.options import Options
 
@@ -21,7 +21,7 @@ MAX_LEVELS = 2048
 
 @dataclass(frozen=True)
 class Space:
-    numeric: dict[str, NormalScores | Affine]
+    numeric: dict[str, Scaler]
     # The number of labels of each category column.
     categories: dict[str, int]
     texts: tuple[str, ...]
@@ -30,7 +30,7 @@ class Space:
     @classmethod
     def fit(cls, data: Dataset, names: Sequence[str], options: Options, binned: bool = False) -> "Space":
         binned = (binned or not data.whole or len(names) > 100) and not options.exact
-        numeric: dict[str, NormalScores | Affine] = {}
+        numeric: dict[str, Scaler] = {}
         columns = [data.sample[name] for name in names]
         for name, column in zip(names, columns):
             ends = data.extremes.get(name)
@@ -41,6 +41,10 @@ class Space:
         categories = {name: len(c.labels) for name, c in zip(names, columns) if c.kind == CATEGORY}
         texts = tuple(name for name, column in zip(names, columns) if column.kind == TEXT)
         return cls(numeric, categories, texts, text_kernels(options.text_kernel)[0])
+
+    def smoothed(self, sample: Rows) -> "Space":
+        smooth = {n: SmoothScores.fit(sample[n].values) for n, s in self.numeric.items() if isinstance(s, NormalScores)}
+        return replace(self, numeric=self.numeric | smooth)
 
     @property
     def names(self) -> list[str]:

@@ -11,20 +11,22 @@ from kerneltest.core.columns import Array, Rows
 from kerneltest.core.dataset import SAMPLE_ROWS, Dataset
 from kerneltest.core.features import EXACT, FeatureMap, fit_features
 from kerneltest.core.kernels import Linear, make_kernel
-from kerneltest.core.points import Lens, Points
+from kerneltest.core.points import Lens, Points, QuadraticLens
 from kerneltest.core.space import MAX_LEVELS, POOL_ROWS, Pool, Space, fingerprint
 from kerneltest.core.text import TextKernel, text_kernels
 from kerneltest.errors import InputError
 from kerneltest.options import Options
 
-# A role is a fraction of the median distance, or one of these two.
+# A role is a fraction of the median distance, or one of these.
 TREND = "trend"  # the linear kernel, which is the limit of a wide bandwidth
+CURVE = "curve"  # the quadratic kernel: U shapes, changing spread, products of two columns
 SHAPE = "shape"  # the median kernel's strongest directions with equal weights, so bends count as much as slopes
 Role = float | str
 # Up to this many rows a Gram matrix is cheap, so the rank is not capped.
 DENSE_ROWS = 500
 _FINE_ROWS = 100  # a scale that splits the data into more cells than this has too few rows in each
-_TEXT_ROWS = 1_000_000  # characters turned into vectors at a time
+_CURVE_COLUMNS = 12
+_TEXT_CHARACTERS = 1_000_000  # turned into vectors at a time
 
 
 @dataclass(frozen=True)
@@ -67,15 +69,24 @@ class Variable:
         if self.table is not None:
             return Side(self.table, self.space.levels(rows))
         volume = sum(len(text) for name in self.space.texts for text in rows[name].values)
-        if volume > _TEXT_ROWS and len(rows) > 1:
+        if volume > _TEXT_CHARACTERS and len(rows) > 1:
             halves = [self(rows.take(half)) for half in (slice(len(rows) // 2), slice(len(rows) // 2, None))]
             return Side([np.vstack(parts) for parts in zip(*(half.views for half in halves))])
         points = self.space.points(rows)
         bulk = self.fitted is None and self.space.ranked
         return Side(_apply(self.views, self.space, rows, points.single_precision() if bulk else points))
 
-    def describe(self) -> list[dict[str, Any]]:
-        return [view.describe() for view in self.views]
+    def only(self, roles: Sequence[Role]) -> "Variable":
+        """Without the views that these roles do not use."""
+        kept = sorted({self.roles[role] for role in roles})
+        side = self.fitted and (self.fitted[0], Side([self.fitted[1].views[v] for v in kept], self.fitted[1].codes))
+        return Variable(
+            self.space,
+            [self.views[view] for view in kept],
+            {role: kept.index(self.roles[role]) for role in roles},
+            self.table and [self.table[view] for view in kept],
+            side,
+        )
 
 
 def _apply(views: Sequence[View], space: Space, rows: Rows, points: Points) -> list[Array]:
@@ -158,7 +169,7 @@ class _Builder:
             points = replace(self.space, text_kernel=kernel).points(self.pool.rows) if self.views else self.points
             self.add(Lens(Linear()), str(kernel), points, True, text_kernel=kernel)
         last = len(self.views) - 1
-        return {role: 0 if role in (1, SHAPE) else min(1, last) if role == TREND else last for role in roles}
+        return {role: 0 if role in (1, SHAPE, CURVE) else min(1, last) if role == TREND else last for role in roles}
 
     def category_roles(self, roles: Sequence[Role]) -> dict[Role, int]:
         self.add(Lens(Linear()), "0/1", self.points, True)
@@ -177,8 +188,10 @@ class _Builder:
             return dict.fromkeys(roles, 0)
         if TREND in roles and self.space.numeric:
             found[TREND] = self.add(Lens(Linear()), "linear", self.points, False)
+        if CURVE in roles and self.space.numeric and self.points.numeric.shape[1] <= _CURVE_COLUMNS:
+            found[CURVE] = self.add(QuadraticLens(Linear()), "quadratic", self.points, False)
         if SHAPE in roles:
-            found[SHAPE] = self.add_shape(_SHAPE_FLOOR)
+            found[SHAPE] = self.add_shape(0.25)
         wider = 0
         for fraction in sorted((role for role in roles if not isinstance(role, str) and role < 1), reverse=True):
             lens = Lens(kernel, median * fraction)
@@ -205,9 +218,6 @@ class _Builder:
         else:
             side = replace(variable, fitted=(self.pool.rows, Side([])))(sample)
         return replace(variable, fitted=(sample, side))
-
-
-_SHAPE_FLOOR = 0.25
 
 
 def fit_variable(

@@ -1,7 +1,7 @@
 """Independence of two variables by HSIC, COCO or RDC."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from kerneltest.core.nulls import evidence
 from kerneltest.core.pairing import Pairing, measure
 from kerneltest.core.statistics import SquaredNorm, Statistic, TopSingularValue
 from kerneltest.core.sums import Problem
-from kerneltest.core.views import SHAPE, TREND, Role, Side, Variable, fit_variable, view_sets
+from kerneltest.core.views import CURVE, SHAPE, TREND, Role, Side, Variable, fit_variable, view_sets
 from kerneltest.methods.outcome import conclude, feature_settings, named, settle
 from kerneltest.methods.rdc import fit_copula_features
 from kerneltest.options import Options
@@ -20,14 +20,17 @@ from kerneltest.result import Result
 
 # The scales of x and y that `--bandwidth auto` tests, with each one's share of the level.
 SCALES: dict[tuple[Role, ...], float] = {
-    (1, 1): 2,
-    (TREND, TREND): 6,
-    (SHAPE, SHAPE): 3,
-    (1 / 2, 1 / 2): 1,
-    (1 / 4, 1 / 4): 1,
+    (1, 1): 1,
+    (TREND, TREND): 7,
+    (SHAPE, SHAPE): 2,
+    (CURVE, CURVE): 2,
+    (CURVE, TREND): 0.75,
+    (TREND, CURVE): 0.75,
+    (1 / 2, 1 / 2): 0.5,
+    (1 / 4, 1 / 4): 0.5,
     (1 / 8, 1 / 8): 1,
-    (1 / 4, 1): 0.5,
-    (1, 1 / 4): 0.5,
+    (1 / 4, 1): 0.75,
+    (1, 1 / 4): 0.75,
     (1 / 16, 1): 0.5,
     (1, 1 / 16): 0.5,
 }
@@ -74,8 +77,6 @@ def indep(data: Dataset, x: Sequence[str], y: Sequence[str], options: Options) -
     settings = feature_settings(options, [described[best]["x"], described[best]["y"]])
     if options.method == "rdc":
         settings = {"approximation": settings["approximation"] | {"features": "random sines"}}
-    left, singular_values, right = np.linalg.svd(pairing.cross[best], full_matrices=False)
-    picture = _picture(data, x, y, pairing, best, left, right.T) if options.plot else None
     return conclude(
         data,
         options,
@@ -84,8 +85,8 @@ def indep(data: Dataset, x: Sequence[str], y: Sequence[str], options: Options) -
         hypothesis=f"{named(x)} is independent of {named(y)}",
         effect=pairing.effect(),
         settings={**settings, "scales": described, "strongest_scale": best},
-        details={"singular_values": singular_values[:10]},
-        picture=picture,
+        details={"singular_values": np.linalg.svd(pairing.cross[best], compute_uv=False)[:10]},
+        picture=witness_picture(data, x, y, pairing, best) if options.plot else None,
     )
 
 
@@ -100,20 +101,18 @@ def plotted_rows(count: int) -> Array:
     return np.sort(np.random.default_rng(0).permutation(count)[:PLOTTED_ROWS])
 
 
-def _picture(
-    data: Dataset, x: Sequence[str], y: Sequence[str], pairing: Pairing, scale: int, left: Array, right: Array
-) -> dict[str, Any]:
-    if min(left.shape[1], right.shape[1]) < 2:
-        # A linear view has one witness pair; the median scale has more.
-        scale = 0
-        left, _, transposed = np.linalg.svd(pairing.cross[0], full_matrices=False)
-        right = transposed.T
+def witness_picture(data: Dataset, x: Sequence[str], y: Sequence[str], pairing: Pairing, scale: int) -> dict[str, Any]:
+    """Some rows, with the first two pairs of witness functions: the cross-covariance's singular vectors."""
+    # A linear view has only one pair; the median scale has more.
+    scale = scale if min(pairing.cross[scale].shape) > 1 else 0
+    left, _, right = np.linalg.svd(pairing.cross[scale], full_matrices=False)
     rows = data.sample if pairing.x.sampled == len(data.sample) else data.collect()
     shown = plotted_rows(len(rows))
+    rows = rows.take(shown)
     i, j = pairing.pairs[scale]
     return {
-        "x": [replace(rows[name], values=rows[name].values[shown]) for name in x],
-        "y": [replace(rows[name], values=rows[name].values[shown]) for name in y],
+        "x": [rows[name] for name in x[:50]],
+        "y": [rows[name] for name in y[:50]],
         "f": pairing.x.side.rows(i)[shown] @ left[:, :2],
-        "g": pairing.y.side.rows(j)[shown] @ right[:, :2],
+        "g": pairing.y.side.rows(j)[shown] @ right[:2].T,
     }

@@ -1,0 +1,200 @@
+"""How often each test rejects a true null, with default options: python benchmarks/false_positives.py"""
+
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import harness
+import numpy as np
+import pandas as pd
+import peers
+from problems import autoregressive, clustered, confounded, metropolis, sentences
+
+import kerneltest
+
+
+@dataclass
+class Case:
+    # Takes a generator; returns the test's arguments and keywords.
+    draw: Callable
+    test: Callable
+    repeats: int = 1000
+    peers: dict = field(default_factory=dict)
+
+
+def plain(*values, **keywords):
+    return values, keywords
+
+
+def flags(rng, n, share):
+    while True:
+        flag = rng.random(n) < share
+        if flag.any():
+            return flag.astype(float)
+
+
+PAIRS = {
+    "normal": lambda rng, n: rng.standard_normal((2, n)),
+    "t(2) against lognormal": lambda rng, n: (rng.standard_t(2, n), rng.lognormal(size=n)),
+    "ties": lambda rng, n: (rng.poisson(2, n), np.round(rng.standard_normal(n))),
+    "two 3% flags": lambda rng, n: (flags(rng, n, 0.03), flags(rng, n, 0.03)),
+    "five columns a side": lambda rng, n: rng.standard_normal((2, n, 5)),
+}
+LARGE_PAIRS = {
+    "normal, n = 5000": lambda rng: rng.standard_normal((2, 5000)),
+    "normal, n = 100,000": lambda rng: rng.standard_normal((2, 100_000)),
+    "two 0.1% flags, n = 100,000": lambda rng: (flags(rng, 100_000, 0.001), flags(rng, 100_000, 0.001)),
+    "0.1% flag against normal, n = 100,000": lambda rng: (flags(rng, 100_000, 0.001), rng.standard_normal(100_000)),
+}
+FAMILIES = {
+    "normal(mean=1,sd=2)": lambda rng, n: rng.normal(1, 2, n),
+    "t(df=5,loc=0,scale=1)": lambda rng, n: rng.standard_t(5, n),
+    "logistic(loc=0,scale=1)": lambda rng, n: rng.logistic(size=n),
+    "laplace(loc=0,scale=1)": lambda rng, n: rng.laplace(size=n),
+    "lognormal(mu=0,sigma=1)": lambda rng, n: rng.lognormal(size=n),
+    "exponential(rate=1)": lambda rng, n: rng.exponential(size=n),
+    "gamma(shape=2,rate=1)": lambda rng, n: rng.gamma(2, size=n),
+    "beta(a=2,b=3)": lambda rng, n: rng.beta(2, 3, n),
+    "uniform(low=0,high=1)": lambda rng, n: rng.random(n),
+    "gmm(weights=[0.4,0.6],means=[3,0],sds=1)": lambda rng, n: rng.standard_normal(n) + 3 * (rng.random(n) < 0.4),
+}
+
+
+def _pair(draw, n, rng):
+    return plain(*draw(rng, n))
+
+
+def _series(count, n, rng, **keywords):
+    return plain(*(autoregressive(rng, n) for _ in range(count)), **keywords)
+
+
+def _clusters(count, rng):
+    columns, group = clustered(rng, 300, count)
+    return plain(*columns, group=group)
+
+
+def _sample(draw, n, model, rng):
+    return plain(draw(rng, n), model)
+
+
+def _given(shape, n, rng):
+    return plain(*confounded(rng, n, shape))
+
+
+def _chain(sampler, rng, **keywords):
+    draws = sampler(rng, 500)
+    return plain(draws, score=-draws, **keywords)
+
+
+def _split(sizes, rng):
+    """Dependent inside each group, independent between them."""
+    shared = [rng.standard_normal(200) for _ in sizes]
+    return plain(*(own + 0.7 * rng.standard_normal(200) for own, size in zip(shared, sizes) for _ in range(size)))
+
+
+def _mixed_table(rng, n):
+    amount = rng.lognormal(size=n)
+    table = pd.DataFrame({"amount": amount, "items": rng.poisson(amount), "region": rng.choice(list("abcd"), n)})
+    return table.mask(rng.random(table.shape) < 0.1)
+
+
+def _days(rng, first, count):
+    day = np.repeat(np.arange(count), 20)
+    return pd.DataFrame({"value": 0.5 * rng.standard_normal(count)[day] + rng.standard_normal(len(day)), "day": first + day})
+
+
+def _shuffled_text(rng):
+    english, french = sentences()
+    return plain(english, rng.permutation(french))
+
+
+def _gate(table):
+    """One check for each of twenty columns, against the last."""
+    with tempfile.TemporaryDirectory() as folder:
+        pd.DataFrame(table).add_prefix("c").to_parquet(Path(folder, "batch.parquet"))
+        check = '[[check]]\nname = "{0}"\ntest = "indep"\ndata = "batch.parquet"\nx = "c{0}"\ny = "c20"\nfail_if = "rejected"\n'
+        Path(folder, "gate.toml").write_text("".join(check.format(index) for index in range(20)))
+        return kerneltest.check(Path(folder, "gate.toml"))
+
+
+def cases():
+    found = {}
+    both = {"hyppo": peers.hyppo_hsic, "causal-learn": peers.causal_learn}
+    for name, test in (("indep", kerneltest.indep), ("fsic", kerneltest.fsic)):
+        others = both if name == "indep" else {}
+        for label, draw in PAIRS.items():
+            for n in (30, 300):
+                found[f"{name}: {label}, n = {n}"] = Case(partial(_pair, draw, n), test, peers=others)
+        for label, draw in LARGE_PAIRS.items():
+            found[f"{name}: {label}"] = Case(lambda rng, draw=draw: plain(*draw(rng)), test)
+        found[f"{name}: AR(0.9) series, n = 300"] = Case(partial(_series, 2, 300), test, peers=others)
+        found[f"{name}: 30 clusters, --group"] = Case(partial(_clusters, 2), test)
+    found["indep: AR(0.9) series, n = 8000"] = Case(partial(_series, 2, 8000), kerneltest.indep)
+    found["indep: shuffled translations, n = 1000"] = Case(_shuffled_text, kerneltest.indep, 300)
+    for shape in ("linear", "2 sin(4z)", "five columns", "categorical"):
+        others = {} if shape == "categorical" else {"causal-learn": peers.causal_learn}
+        found[f"indep --given: {shape}, n = 300"] = Case(partial(_given, shape, 300), kerneltest.indep, peers=others)
+    for spec, draw in FAMILIES.items():
+        family = spec.partition("(")[0]
+        found[f"gof: {family}, fixed, n = 300"] = Case(partial(_sample, draw, 300, spec), kerneltest.gof)
+        found[f"gof: {family}, fitted, n = 500"] = Case(partial(_sample, draw, 500, family), kerneltest.gof)
+    for spec in ("normal(mean=1,sd=2)", "gamma(shape=2,rate=1)"):
+        family = spec.partition("(")[0]
+        found[f"gof: {family}, fitted, n = 50"] = Case(partial(_sample, FAMILIES[spec], 50, family), kerneltest.gof)
+    for spec in ("normal(mean=1,sd=2)", "exponential(rate=1)"):
+        family = spec.partition("(")[0]
+        draw = lambda rng, n, spec=spec: FAMILIES[spec](rng, n).round(1)  # noqa: E731
+        found[f"gof: {family}, fitted, rounded to 0.1, n = 500"] = Case(partial(_sample, draw, 500, family), kerneltest.gof)
+    found["gof: AR(0.9) chain, n = 500"] = Case(partial(_chain, autoregressive), kerneltest.gof)
+    found["gof: Metropolis chain, n = 500"] = Case(partial(_chain, metropolis), kerneltest.gof)
+    for label, sizes in (("all independent", (1, 1, 1)), ("x, y dependent", (2, 1)), ("a 2|2 split", (2, 2))):
+        found[f"interaction: {label}, n = 200"] = Case(partial(_split, sizes), kerneltest.interaction)
+    found["interaction: AR(0.9) series, n = 200"] = Case(partial(_series, 3, 200), kerneltest.interaction)
+    found["interaction: 30 clusters, --group"] = Case(partial(_clusters, 3), kerneltest.interaction)
+    for label, sizes in (("300 and 300", (300, 300)), ("3000 and 30", (3000, 30))):
+        found[f"drift: three columns, {label} rows"] = Case(
+            lambda rng, sizes=sizes: plain(*(rng.standard_normal((size, 3)) for size in sizes)), kerneltest.drift
+        )
+    found["drift: mixed kinds with gaps"] = Case(lambda rng: plain(_mixed_table(rng, 300), _mixed_table(rng, 200)), kerneltest.drift)
+    found["drift: 15 and 15 days, --group"] = Case(
+        lambda rng: plain(_days(rng, 0, 15), _days(rng, 15, 15), group="day"),
+        kerneltest.drift,
+        peers={"hyppo": lambda old, new: peers.hyppo_mmd(old["value"], new["value"])},
+    )
+    found["scan: any of 190 pairs, n = 100"] = Case(lambda rng: plain(rng.standard_normal((100, 20))), kerneltest.scan, 300)
+    found["check: any of 20 checks, n = 100"] = Case(lambda rng: plain(rng.standard_normal((100, 21))), _gate, 300)
+    return found
+
+
+CASES = cases()
+
+
+def trial(name, peer, number):
+    case = CASES[name]
+    values, keywords = case.draw(harness.generator(name, number))
+    if peer:
+        return case.peers[peer](*values)
+    result = case.test(*values, **keywords)
+    return min(each.pvalue_adjusted for each in result) if isinstance(result, kerneltest.Results) else result.pvalue
+
+
+def main():
+    options = harness.arguments(__doc__, "1000, or 300 for slow rows and for peers")
+    harness.heading("True null", "Datasets", "At 0.05", "At 0.01", "Peers at 0.05")
+    with harness.pool(options) as workers:
+        for name in harness.chosen(CASES, options):
+            if "translations" in name and not options.text:
+                continue
+            count = options.repeats or CASES[name].repeats
+            pvalues, seconds = harness.repeat(workers, trial, count, name, None)
+            others = [
+                f"{peer} {np.mean(harness.repeat(workers, trial, min(count, 300), name, peer)[0] <= 0.05):.2f}"
+                for peer in ({} if options.no_peers else CASES[name].peers)
+            ]
+            harness.row(name, count, f"{np.mean(pvalues <= 0.05):.3f}", f"{np.mean(pvalues <= 0.01):.3f}", ", ".join(others) or f"{seconds:.0f}s")
+
+
+if __name__ == "__main__":
+    main()

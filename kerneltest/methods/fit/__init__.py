@@ -1,0 +1,1 @@
+"""The parts of the goodness-of-fit test."""

@@ -1,0 +1,223 @@
+"""Regressing features on the conditioning columns, tuned by leave-one-out error."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from kerneltest.core.columns import Array, Rows
+from kerneltest.core.dataset import Dataset
+from kerneltest.core.features import FeatureMap, fit_features
+from kerneltest.core.kernels import Gaussian
+from kerneltest.core.points import Lens, Points
+from kerneltest.core.space import Pool, Space, fingerprint
+from kerneltest.core.sums import Sums
+from kerneltest.errors import InputError
+from kerneltest.options import Options
+
+Targets = Callable[[Rows], Array]
+_FRACTIONS = (4, 2, 1, 1 / 2, 1 / 4, 1 / 8, 1 / 16)
+_COLUMN_FRACTIONS = (1, 1 / 2, 1 / 4)
+_RIDGES = np.array([1e-5, 1e-4, 1e-3, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 100, 1e4])
+_TUNING_ROWS = 5000
+_BLOCK_ROWS = 8192
+_MOST_LEVELS = 1000
+
+
+@dataclass(frozen=True)
+class Basis:
+    """Kernel features of all the conditioners, and perhaps of each numeric one alone."""
+
+    joint: FeatureMap
+    alone: Sequence[FeatureMap] = ()
+
+    def __call__(self, points: Points) -> Array:
+        columns = [one(Points.of(points.numeric[:, [axis]])) for axis, one in enumerate(self.alone)]
+        return np.hstack([self.joint(points), *columns])
+
+
+@dataclass(frozen=True)
+class Fit:
+    """Some target columns' coefficients on the trend and one basis."""
+
+    basis: Basis
+    targets: Array
+    ridges: Array
+    coefficients: Array
+
+
+@dataclass(frozen=True)
+class Regression:
+    space: Space
+    linear_columns: int
+    fits: Sequence[Fit] = ()
+    # Effective number of parameters for each target.
+    degrees: Sequence[float] = ()
+
+    def trend(self, points: Points) -> Array:
+        """The part that is never shrunk: a mean for each category and a slope for each number."""
+        levels = [points.codes[:, [i]] == np.arange(1, count) for i, count in enumerate(self.space.categories.values())]
+        return np.hstack([np.ones((len(points), 1)), points.numeric[:, : self.linear_columns], *levels])
+
+    def residuals(self, rows: Rows, targets: Array) -> Array:
+        residuals = targets.astype(float)
+        for start in range(0, len(rows), _BLOCK_ROWS):
+            block = slice(start, start + _BLOCK_ROWS)
+            points = self.space.points(rows.take(block))
+            for fit in self.fits:
+                residuals[block, fit.targets] -= np.hstack([self.trend(points), fit.basis(points)]) @ fit.coefficients
+        return residuals
+
+    def refit(self, data: Dataset, targets: Targets) -> "Regression":
+        """The tuned regressions on every row, so that their error shrinks as the test's resolution grows."""
+        sums = data.sum(partial(self._normal_equations, targets), "Regressing").arrays
+        free = self.trend(self.space.points(data.sample.take(slice(1)))).shape[1]
+        fits = [
+            replace(fit, coefficients=_solve(sums["gram", i], sums["moments", i], fit.ridges, free))
+            for i, fit in enumerate(self.fits)
+        ]
+        return replace(self, fits=fits)
+
+    def _normal_equations(self, targets: Targets, rows: Rows) -> Sums:
+        sums = Sums()
+        for start in range(0, len(rows), _BLOCK_ROWS):
+            block = rows.take(slice(start, start + _BLOCK_ROWS)) if len(rows) > _BLOCK_ROWS else rows
+            points, values = self.space.points(block), targets(block)
+            for index, fit in enumerate(self.fits):
+                design = np.hstack([self.trend(points), fit.basis(points)])
+                sums.add(("gram", index), design.T @ design)
+                sums.add(("moments", index), design.T @ values[:, fit.targets])
+        return sums
+
+
+def _solve(gram: Array, moments: Array, ridges: Array, free: int) -> Array:
+    """Ridge coefficients with the first `free` columns unpenalised."""
+    coefficients = np.empty_like(moments)
+    for ridge in np.unique(ridges):
+        penalty = np.where(np.arange(len(gram)) < free, 1e-11 * gram[0, 0], ridge)
+        coefficients[:, ridges == ridge] = np.linalg.solve(gram + np.diag(penalty), moments[:, ridges == ridge])
+    return coefficients
+
+
+class Tuner:
+    """Candidate bases with their spectra, which give every ridge's leave-one-out error at once."""
+
+    def __init__(self, data: Dataset, names: Sequence[str], options: Options) -> None:
+        self.space = Space.fit(data, names, options).smoothed(data.sample)
+        levels, most_levels = sum(self.space.categories.values()), min(max(data.n // 4, 4), _MOST_LEVELS)
+        if levels > most_levels:
+            raise InputError(
+                f"--given has {levels:,} categories beside its other columns; these rows allow {most_levels:,}. "
+                "Merge rare categories, or give the categories alone."
+            )
+        rng = np.random.default_rng([options.seed, fingerprint(data.sample, names)])
+        pool = Pool.draw(data.sample, self.space, rng)
+        self.tuning_rows = np.sort(rng.permutation(len(data.sample))[:_TUNING_ROWS])
+        points = self.space.points(data.sample.take(self.tuning_rows))
+        self.blank = Regression(self.space, min(points.numeric.shape[1], len(points) // 5))
+        directions, sizes, _ = np.linalg.svd(self.blank.trend(points), full_matrices=False)
+        self.trend_basis = directions[:, sizes > 1e-8 * sizes[0]]
+        most = int(np.clip(4 * data.n**0.5, 100, 400))
+        self.candidates = [(basis, *self._spectrum(basis(points))) for basis in _bases(self.space, pool, most, rng)]
+
+    def _detrended(self, values: Array) -> Array:
+        return values - self.trend_basis @ (self.trend_basis.T @ values)
+
+    def _spectrum(self, features: Array) -> tuple[Array, Array]:
+        features = self._detrended(features)
+        values, vectors = np.linalg.eigh(features.T @ features)
+        kept = values > 1e-9
+        return values[kept], features @ (vectors[:, kept] / np.sqrt(values[kept]))
+
+    def tune(self, targets: Array) -> Regression:
+        """A bandwidth and a ridge for each target column. Call `refit` for the coefficients."""
+        detrended = self._detrended(targets[self.tuning_rows])
+        own_weight = np.sum(self.trend_basis**2, axis=1)
+        errors = np.empty((len(self.candidates), len(_RIDGES), targets.shape[1]))
+        degrees = np.empty(errors.shape[:2])
+        for index, (_, values, directions) in enumerate(self.candidates):
+            shrinkage = values[:, None] / (values[:, None] + _RIDGES)
+            leverage = np.minimum(own_weight[:, None] + directions**2 @ shrinkage, 1 - 1e-6)
+            loadings = directions.T @ detrended
+            for step in range(len(_RIDGES)):
+                residuals = detrended - directions @ (shrinkage[:, [step]] * loadings)
+                errors[index, step] = (1 - leverage[:, step]) ** -2 @ residuals**2
+            degrees[index] = leverage.sum(axis=0)
+        chosen, steps = np.divmod(errors.reshape(-1, targets.shape[1]).argmin(axis=0), len(_RIDGES))
+        fits = [
+            Fit(self.candidates[index][0], np.flatnonzero(chosen == index), _RIDGES[steps[chosen == index]], np.empty(0))
+            for index in np.unique(chosen)
+        ]
+        return replace(self.blank, fits=fits, degrees=list(degrees[chosen, steps]))
+
+
+def _bases(space: Space, pool: Pool, most: int, rng: np.random.Generator) -> list[Basis]:
+    points = space.points(pool.rows)
+    distances = pool.distances(points)
+    median = pool.median(points, distances)
+
+    def features(own: Points, bandwidth: float, rank: int) -> FeatureMap:
+        return fit_features(Lens(Gaussian(), bandwidth), own, pool.weights, "cholesky", 1e-7, rank, rng)[0]
+
+    def resolvable(fraction: float) -> bool:
+        return fraction >= 1 / 2 or np.mean(np.exp(-distances / (fraction * median) ** 2)) * most >= 1
+
+    joint = {fraction: features(points, fraction * median, most) for fraction in filter(resolvable, _FRACTIONS)}
+    bases = [Basis(one) for one in joint.values()]
+    width = points.numeric.shape[1]
+    if 1 <= width <= 30 and len(space.names) > 1:
+        # Many conditioners leave no near neighbours, but their effects often just add up.
+        for fraction in _COLUMN_FRACTIONS:
+            columns = [Points.of(points.numeric[:, [axis]]) for axis in range(width)]
+            alone = [features(one, fraction * (one.numeric.std() or 1), max(8, 2 * most // width)) for one in columns]
+            bases.append(Basis(joint[1].rescaled(np.full(min(len(joint[1].offset), most // 2), 0.5)), alone))
+    return bases
+
+
+@dataclass(frozen=True)
+class LevelMeans:
+    """The regression on conditioners that take few values: each level's own mean."""
+
+    names: Sequence[str]
+    # For each conditioner, the values it takes, and the codes of the levels seen so far.
+    values: Sequence[Array]
+    seen: Sequence[Array]
+    means: Array
+
+    @classmethod
+    def of(cls, sample: Rows, names: Sequence[str]) -> "LevelMeans":
+        values, seen, codes = [], [], np.zeros(len(sample), np.int64)
+        for name in names:
+            distinct, own = np.unique(sample[name].values, return_inverse=True)
+            combined, codes = np.unique(codes * len(distinct) + own, return_inverse=True)
+            values.append(distinct)
+            seen.append(combined)
+        return cls(names, values, seen, np.empty(0))
+
+    @property
+    def count(self) -> int:
+        return len(self.seen[-1])
+
+    def levels(self, rows: Rows) -> Array:
+        """`count` for a level that the sample did not hold."""
+        codes, known = np.zeros(len(rows), np.int64), np.ones(len(rows), bool)
+        for name, values, seen in zip(self.names, self.values, self.seen):
+            own = np.minimum(np.searchsorted(values, rows[name].values), len(values) - 1)
+            combined = codes * len(values) + own
+            codes = np.minimum(np.searchsorted(seen, combined), len(seen) - 1)
+            known &= (values[own] == rows[name].values) & (seen[codes] == combined)
+        return np.where(known, codes, self.count)
+
+    def residuals(self, rows: Rows, targets: Array) -> Array:
+        levels = self.levels(rows)
+        return (targets - self.means[levels]) * (levels < self.count)[:, None]
+
+    def refit(self, data: Dataset, targets: Targets) -> "LevelMeans":
+        totals = data.sum(partial(self._totals, targets), "Regressing")
+        return replace(self, means=totals[:, 1:] / np.maximum(totals[:, :1], 1))
+
+    def _totals(self, targets: Targets, rows: Rows) -> Array:
+        levels = self.levels(rows)
+        columns = [np.ones(len(rows)), *targets(rows).T]
+        return np.column_stack([np.bincount(levels, column, self.count + 1) for column in columns])

@@ -1,0 +1,194 @@
+"""Many pairs of columns, each tested for independence, at a false discovery rate."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from itertools import combinations, product
+
+import numpy as np
+
+from kerneltest.core.columns import KEY, Array, Rows
+from kerneltest.core.dataset import SAMPLE_ROWS, Dataset, lottery, memory_parts
+from kerneltest.core.nulls import MOST_STRAIN, evidence
+from kerneltest.core.pairing import measure
+from kerneltest.core.pvalues import Decision, benjamini_hochberg
+from kerneltest.core.statistics import SquaredNorm
+from kerneltest.core.views import Side, Variable, fit_variable
+from kerneltest.errors import InputError, listing
+from kerneltest.methods.indep import ROLES, SCALES, describe_scales, pair_problem
+from kerneltest.methods.outcome import conclude, feature_settings, settle
+from kerneltest.options import DEFAULT_RESAMPLES, MAX_RESAMPLES, Options
+from kerneltest.progress import track
+from kerneltest.result import FAILED, INCONCLUSIVE, NOT_REJECTED, PASSED, REJECTED, PairResult, Result, Results, gate_status
+
+MAX_PAIRS = 125_000
+MAX_CELLS = 1_000_000_000
+_FEWEST_ROWS = 5
+# Most pairs are plainly unremarkable after this many resamples.
+_FIRST_LOOK = 199
+_RANK = 96
+# The far tail that a corrected level reaches needs more rows than the 5% tail does.
+_TAIL_STRAIN = MOST_STRAIN / 10
+
+
+def check_size(columns: int, targets: int) -> None:
+    pairs = columns * targets if targets else math.comb(columns, 2)
+    if pairs > MAX_PAIRS:
+        raise InputError(f"scan takes at most {MAX_PAIRS:,} pairs, and this is {pairs:,}. Narrow it with --x or --y.")
+
+
+@dataclass(frozen=True)
+class _Built:
+    """One column's features, built once, and each row's line in them (-1 if missing)."""
+
+    variable: Variable
+    views: list[Array]
+    codes: Array
+    coded: bool
+    # Ranks as fractions, for Spearman's correlation.
+    ranks: Array | None
+
+    @classmethod
+    def of(cls, rows: Rows, name: str, options: Options) -> "_Built":
+        present = ~rows[name].missing()
+        own = Rows({name: rows[name]}, rows.position).take(present)
+        data = Dataset.of(own, options.seed)
+        own = data.sample if data.whole else own
+        variable = fit_variable(data, [name], options, ROLES, None if data.whole else _RANK, binned=data.n > 2000)
+        side = variable(own)
+        codes = np.full(len(rows), -1, np.int32)
+        codes[present] = np.arange(len(own)) if side.codes is None else side.codes
+        ranks = None
+        if rows[name].numeric:
+            ranks = np.zeros(len(rows), np.float32)
+            ranks[present] = _ranks(rows[name].values[present])
+        return cls(replace(variable, fitted=None), side.views, codes, side.codes is not None, ranks)
+
+    def __call__(self, rows: Rows) -> Side:
+        codes = self.codes[rows.position]
+        return Side(self.views, codes) if self.coded else Side([view[codes] for view in self.views])
+
+
+def _ranks(values: Array) -> Array:
+    _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return ((np.cumsum(counts) - counts / 2) / len(values) - 0.5)[inverse]
+
+
+def _spearman(one: _Built, other: _Built, both: Array) -> dict[str, float]:
+    if one.ranks is None or other.ranks is None:
+        return {}
+    # Rows missing in one column leave holes in the other's ranks.
+    ranks = [r if both.all() else _ranks(r[both]) for r in (one.ranks, other.ranks)]
+    spread = math.sqrt(float(ranks[0] @ ranks[0]) * float(ranks[1] @ ranks[1]))
+    return {"spearman": float(np.clip(ranks[0] @ ranks[1] / spread, -1, 1))} if spread else {}
+
+
+class _Scanner:
+    def __init__(self, data: Dataset, names: Sequence[str], options: Options) -> None:
+        self.options, self.total = options, data.n + data.n_dropped
+        rows = data.collect()
+        rows = Rows(rows.columns, np.arange(len(rows)))
+        self.built = {name: _Built.of(rows, name, options) for name in track(names, "Features", len(names))}
+        self.kinds = {name: rows[name].kind for name in names}
+        self.rows = Rows({KEY: rows[KEY]} if KEY in rows.columns else {}, rows.position)
+        self.tickets = lottery(rows.position, options.seed)
+
+    def shared_rows(self, pair: tuple[str, str]) -> Array:
+        return (self.built[pair[0]].codes >= 0) & (self.built[pair[1]].codes >= 0)
+
+    def test(self, pair: tuple[str, str], resamples: int, level: float, strain: float) -> Result:
+        one, other = (self.built[name] for name in pair)
+        both = self.shared_rows(pair)
+        rows = self.rows if both.all() else self.rows.take(both)
+        fraction = min(1.0, SAMPLE_ROWS / len(rows))
+        sample = rows.take(self.tickets[rows.position] < fraction)
+        data = Dataset(memory_parts(rows, 2**20), len(rows), self.total - len(rows), sample, {}, fraction)
+        options, variables = replace(self.options, level=level), [one.variable, other.variable]
+        problem = pair_problem(variables, SCALES, SquaredNorm())
+        (pairing,) = measure(data, lambda block: [one(block), other(block)], [problem], options)
+
+        def decide(mode: str) -> Decision:
+            return evidence(pairing, mode, options, resamples, strain).decide(options.alpha)
+
+        outcome = settle(decide, pairing.serial, options)
+        strongest = describe_scales(variables, pairing)[outcome.decision.scale]
+        settings = feature_settings(options, [strongest["x"], strongest["y"]])
+        return conclude(
+            data,
+            options,
+            outcome,
+            method="hsic",
+            hypothesis=f"{pair[0]} is independent of {pair[1]}",
+            effect=pairing.effect(),
+            settings={**settings, "strongest": strongest, "kinds": {name: self.kinds[name] for name in pair}},
+            details=_spearman(one, other, both),
+        )
+
+
+def _test_all(scanner: _Scanner, pairs: list[tuple[str, str]], options: Options) -> list[Result]:
+    """Resample more only where a p-value is too small for the resamples so far to measure."""
+    strictest = options.level / len(pairs)
+    fixed = isinstance(options.resamples, int)
+    count = options.resample_count(1 / len(pairs)) if fixed else _FIRST_LOOK
+    results = [scanner.test(pair, count, strictest, _TAIL_STRAIN if fixed else MOST_STRAIN) for pair in track(pairs, "Pairs", len(pairs))]
+    while not fixed:
+        least = np.array([_hopeful(result) for result in results])
+        small = least <= max(10 / (count + 1), 2 * options.level if count == _FIRST_LOOK else 0)
+        # The step-up rule's level for these pairs, if all of them are real.
+        needed = min(max(DEFAULT_RESAMPLES, 4 / (strictest * max(np.count_nonzero(small), 1))), MAX_RESAMPLES)
+        pending = [i for i in np.flatnonzero(small) if _unresolved(results[i], count, strictest)]
+        if count + 1 >= needed or not pending:
+            break
+        count = min(5 * (count + 1) - 1, max(math.ceil(needed), DEFAULT_RESAMPLES))
+        for index in track(pending, "Close pairs", len(pending)):
+            results[index] = scanner.test(pairs[index], count, strictest, _TAIL_STRAIN)
+    return results
+
+
+def _unresolved(result: Result, count: int, strictest: float) -> bool:
+    if result.settings["resamples"]:
+        return result.settings["resamples"] == count
+    # A limit that was only trusted for a first look stands if its p-value is far beyond any doubt.
+    return count == _FIRST_LOOK and result.pvalue > strictest**3
+
+
+def _hopeful(result: Result) -> float:
+    return min(result.details.get("pvalue_by_rows", {}).values(), default=result.pvalue)
+
+
+def _status(results: Sequence[PairResult], options: Options) -> str:
+    verdicts = {result.verdict for result in results if result.effect >= options.min_effect}
+    if options.fail_if is None:
+        return PASSED
+    if REJECTED not in verdicts and INCONCLUSIVE in verdicts:
+        return INCONCLUSIVE
+    return FAILED if (REJECTED in verdicts) == (options.fail_if == REJECTED) else PASSED
+
+
+def scan(data: Dataset, columns: Sequence[str], targets: Sequence[str], options: Options) -> Results:
+    """One null for each pair: its columns are independent. Benjamini and Hochberg's rule decides."""
+    if data.n * (len(columns) + len(targets)) > MAX_CELLS:
+        raise InputError(f"scan holds its columns in memory, up to {MAX_CELLS:,} cells. Narrow it with --x or --y.")
+    scanner = _Scanner(data, [*columns, *targets], options)
+    wanted = list(product(columns, targets) if targets else combinations(columns, 2))
+    enough = {pair: np.count_nonzero(scanner.shared_rows(pair)) >= _FEWEST_ROWS for pair in wanted}
+    pairs, warnings = [pair for pair in wanted if enough[pair]], list(data.notes)
+    if not pairs:
+        raise InputError(" ".join(["scan needs two columns that can be tested.", *warnings[:3]]))
+    if len(pairs) < len(wanted):
+        skipped = [" with ".join(pair) for pair in wanted if not enough[pair]]
+        warnings.append(f"Left out, as fewer than {_FEWEST_ROWS} rows have both: {listing(skipped)}.")
+
+    tested = _test_all(scanner, pairs, options)
+    adjusted = benjamini_hochberg([result.pvalue for result in tested])
+    hopeful = benjamini_hochberg([_hopeful(result) for result in tested])
+    results = []
+    for (x, y), result, pvalue, least in zip(pairs, tested, adjusted, hopeful):
+        unsettled = least <= options.alpha and "pvalue_by_rows" in result.details
+        verdict = REJECTED if pvalue <= options.alpha else INCONCLUSIVE if unsettled else NOT_REJECTED
+        values = {item.name: getattr(result, item.name) for item in fields(result)}
+        values |= {"verdict": verdict, "reject": verdict == REJECTED}
+        values["status"] = gate_status(verdict, result.effect, options.fail_if, options.min_effect)
+        results.append(PairResult(**values, x=x, y=y, pvalue_adjusted=float(pvalue)))
+    results.sort(key=lambda result: -result.effect)
+    return Results(results, _status(results, options), warnings)

@@ -1,0 +1,1 @@
+"""Model families for `gof`: each can score, fit and sample."""

@@ -1,0 +1,168 @@
+"""The normal and t families, in any number of columns."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import special
+
+from kerneltest.core.columns import Array
+from kerneltest.errors import InputError
+from kerneltest.models.base import Model
+
+# Beyond this a t is a normal for any practical sample, and the likelihood is flat.
+_MOST_DF = 200.0
+_FEWEST_DF = 0.3
+
+
+def checked_covariance(model: Model, name: str, value: Any) -> Array:
+    d = model.dimension
+    matrix = model.array(name, value, positive=True) * np.eye(d) if np.isscalar(value) else model.array(name, value, (d, d))
+    if not np.allclose(matrix, matrix.T, rtol=1e-8, atol=0) or not positive_definite(matrix):
+        raise InputError(f"{model.name}: {name} must be a symmetric, positive definite {d} by {d} matrix.")
+    return matrix
+
+
+def positive_definite(matrix: Array) -> bool:
+    spreads = np.sqrt(np.maximum(np.diag(matrix), 0))
+    return bool(spreads.all() and np.linalg.eigvalsh(matrix / np.outer(spreads, spreads))[0] > 1e-12)
+
+
+def scatter(centred: Array, weights: Array | None = None) -> Array:
+    matrix = centred.T @ (centred / len(centred) if weights is None else centred * (weights / weights.sum())[:, None])
+    if not positive_definite(matrix):
+        raise InputError(
+            "the fitted covariance is not positive definite: a column repeats one value or follows from the "
+            "others, or there are too few rows. Leave a column out."
+        )
+    return (matrix + matrix.T) / 2
+
+
+def whitening(covariance: Array) -> Array:
+    """W such that (x - mean) W has unit covariance."""
+    return np.linalg.inv(np.linalg.cholesky(covariance)).swapaxes(-1, -2)
+
+
+def second_moment_scores(white: Array, weights: Array | float, identity: Array | float = 1.0) -> Array:
+    first, second = np.triu_indices(white.shape[1])
+    return weights * white[:, first] * white[:, second] - identity * (first == second)
+
+
+class Normal(Model):
+    name = "normal"
+    parameters: ClassVar[tuple[str, ...]] = ("mean", "cov")
+    aliases: ClassVar[dict[str, str]] = {"sd": "sd", "mu": "mean", "loc": "mean", "sigma": "sd", "scale": "sd"}
+    multivariate = True
+
+    def canonical(self, name: str, value: Any) -> tuple[str, Any]:
+        if name == "sd":
+            return "cov", np.diag(self.array(name, value, (self.dimension,), positive=True) ** 2)
+        return name, value
+
+    def checked(self, name: str, value: Any) -> Any:
+        if name == "df":
+            return float(self.array(name, value, positive=True))
+        return checked_covariance(self, name, value) if name == "cov" else self.array(name, value, (self.dimension,))
+
+    def _white(self, x: Array) -> tuple[Array, Array]:
+        matrix = whitening(self.values["cov"])
+        return (x - self.values["mean"]) @ matrix, matrix
+
+    def log_density(self, x: Array) -> Array:
+        white, matrix = self._white(x)
+        return np.log(np.diag(matrix) / np.sqrt(2 * np.pi)).sum() - np.einsum("ij,ij->i", white, white) / 2
+
+    def score(self, x: Array) -> Array:
+        white, matrix = self._white(x)
+        return -white @ matrix.T
+
+    def _deviations(self, rng: np.random.Generator, n: int) -> Array:
+        return rng.standard_normal((n, self.dimension)) @ np.linalg.cholesky(self.values["cov"]).T
+
+    def sample(self, rng: np.random.Generator, n: int) -> Array:
+        return self.values["mean"] + self._deviations(rng, n)
+
+    def fit(self, x: Array, rng: np.random.Generator) -> Self:
+        model = self.with_values(mean=x[0] + (x - x[0]).mean(axis=0))
+        return model.with_values(cov=scatter(x - model.values["mean"])) if "cov" in self.free else model
+
+    def parameter_scores(self, x: Array) -> Array:
+        white, _ = self._white(x)
+        return self._free_columns(x, mean=white, cov=second_moment_scores(white, 1.0) if "cov" in self.free else white)
+
+    def describe(self) -> dict[str, Any]:
+        if self.dimension > 1:
+            return super().describe()
+        others = {"df": self.values["df"]} if "df" in self.values else {}
+        spread = {"scale" if others else "sd": np.sqrt(self.values["cov"][0, 0])}
+        return {**others, "mean": self.values["mean"][0], **spread}
+
+
+class StudentT(Normal):
+    """`cov` is the scale matrix, and `scale` its root in one column; the variance is df/(df - 2) times as large."""
+
+    name = "t"
+    parameters = ("df", "mean", "cov")
+    aliases: ClassVar[dict[str, str]] = {"scale": "sd", "loc": "mean", "mu": "mean"}
+
+    def _radii(self, x: Array) -> tuple[Array, Array, Array]:
+        white, matrix = self._white(x)
+        return np.einsum("ij,ij->i", white, white), white, matrix
+
+    def _weights(self, radii: Array) -> Array:
+        return (self.values["df"] + self.dimension) / (self.values["df"] + radii)
+
+    def log_density(self, x: Array) -> Array:
+        (radii, _, matrix), df, d = self._radii(x), self.values["df"], self.dimension
+        constant = special.gammaln((df + d) / 2) - special.gammaln(df / 2) - d / 2 * np.log(df * np.pi)
+        return constant + np.log(np.diag(matrix)).sum() - (df + d) / 2 * np.log1p(radii / df)
+
+    def score(self, x: Array) -> Array:
+        radii, white, matrix = self._radii(x)
+        return -self._weights(radii)[:, None] * white @ matrix.T
+
+    def sample(self, rng: np.random.Generator, n: int) -> Array:
+        df = self.values["df"]
+        return self.values["mean"] + self._deviations(rng, n) / np.sqrt(rng.chisquare(df, (n, 1)) / df + 1e-60)
+
+    def _df_score(self, radii: Array, df: float) -> Array:
+        d = self.dimension
+        constant = special.digamma((df + d) / 2) - special.digamma(df / 2)
+        return constant - np.log1p(radii / df) + (radii - d) / (df + radii)
+
+    def fit(self, x: Array, rng: np.random.Generator) -> Self:
+        """EM for the centre and scale, with a scoring step for df between."""
+        model, d = self, self.dimension
+        if any(name not in self.values for name in self.free):
+            model = self.with_values(df=8.0, mean=np.median(x, axis=0))
+            if "cov" in self.free:
+                limit = np.quantile(np.abs(x - model.values["mean"]), 0.9, axis=0)
+                model = model.with_values(cov=scatter(np.clip(x - model.values["mean"], -limit, limit)))
+            if len(x) > 40_000:
+                model = model.fit(x[rng.choice(len(x), 20_000, replace=False)], rng)
+        previous = np.zeros(len(x))
+        for _ in range(300):
+            radii = model._radii(x)[0]
+            if "df" in self.free:
+                df = model.values["df"]
+                information = special.zeta(2, df / 2) - special.zeta(2, (df + d) / 2)
+                information = information / 2 - d * (df + d + 4) / (df * (df + d) * (df + d + 2))
+                # The step is in 1/df, where the likelihood is close to a parabola.
+                step = self._df_score(radii, df).mean() / information / df**2
+                model = model.with_values(df=1 / np.clip(1 / df - step, 1 / _MOST_DF, min(1 / df + 0.3, 1 / _FEWEST_DF)))
+            weights = model._weights(radii)
+            if np.sqrt(np.mean((weights - previous) ** 2)) < 1e-3 / np.sqrt(len(x)):
+                break
+            previous = weights
+            model = model.with_values(mean=x[0] + weights @ (x - x[0]) / weights.sum())
+            if "cov" in self.free:
+                model = model.with_values(cov=scatter(x - model.values["mean"], weights))
+        return model
+
+    def parameter_scores(self, x: Array) -> Array:
+        radii, white, _ = self._radii(x)
+        weights = self._weights(radii)[:, None]
+        scores = {"mean": weights * white, "cov": second_moment_scores(white, weights) if "cov" in self.free else white}
+        # At its cap df was not fitted, but stopped.
+        if self.values["df"] < 0.999 * _MOST_DF:
+            scores["df"] = self._df_score(radii, self.values["df"])
+        return self._free_columns(x, **scores)
