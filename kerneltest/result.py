@@ -26,7 +26,7 @@ def plain(value: Any) -> Any:
 def gate_status(verdict: str, effect: float, fail_if: str | None, min_effect: float) -> str:
     if fail_if is None:
         return PASSED
-    if verdict == INCONCLUSIVE and effect >= min_effect:
+    if verdict == INCONCLUSIVE:
         return INCONCLUSIVE
     counts = verdict == REJECTED and effect >= min_effect
     return FAILED if counts == (fail_if == REJECTED) else PASSED
@@ -55,6 +55,22 @@ class Result:
     warnings: list[str] = field(default_factory=list)
     # Arrays for --plot, filled only when a plot was asked for.
     picture: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
+
+    @property
+    def least_pvalue(self) -> float:
+        """The smaller p-value, if the rows were tested both as independent and as a series."""
+        return min(self.details.get("pvalue_by_rows", {}).values(), default=self.pvalue)
+
+    def corrected(self, adjusted: float, least: float, fail_if: str | None, min_effect: float) -> dict[str, Any]:
+        """The fields, with the verdict that `pvalue` and `least_pvalue` give once adjusted for other tests."""
+        unsettled = least <= self.alpha and "pvalue_by_rows" in self.details
+        verdict = REJECTED if adjusted <= self.alpha else INCONCLUSIVE if unsettled else NOT_REJECTED
+        return {item.name: getattr(self, item.name) for item in fields(Result)} | {
+            "pvalue_adjusted": float(adjusted),
+            "verdict": verdict,
+            "reject": verdict == REJECTED,
+            "status": gate_status(verdict, self.effect, fail_if, min_effect),
+        }
 
     def to_dict(self) -> dict[str, Any]:
         return plain({item.name: getattr(self, item.name) for item in fields(self) if item.name != "picture"})

@@ -17,7 +17,7 @@ from kerneltest.methods.fit.rounding import fit_and_redraw, steps_that_matter, t
 from kerneltest.methods.fit.stein import Batch, View
 from kerneltest.methods.fit.support import Support, check_no_hidden_edge
 from kerneltest.methods.fit.target import Frame, choose_views, draw, with_landmarks
-from kerneltest.methods.fit.witness import Witness, column_misfits
+from kerneltest.methods.fit.witness import Witness, column_misfits, smoothed
 from kerneltest.methods.outcome import Outcome, conclude, named, settle
 from kerneltest.models.base import Model
 from kerneltest.models.files import ScoreFunction, model_record, resolve_model
@@ -224,6 +224,7 @@ def _explain(
         "drawn": None if drawn is None else drawn[:, columns],
         "axes": [frame.restore(axis, column) for axis, column in zip(witness.axes, columns)],
         "excess": witness.excess,
+        "density": None if placed is None else smoothed(placed[:, columns], witness.places, witness.bandwidth / 2),
         "norm": np.linalg.norm(witness.field, axis=1),
     }
 

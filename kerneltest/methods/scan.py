@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from itertools import combinations, product
 
 import numpy as np
@@ -19,7 +19,7 @@ from kerneltest.methods.indep import ROLES, SCALES, describe_scales, pair_proble
 from kerneltest.methods.outcome import conclude, feature_settings, settle
 from kerneltest.options import DEFAULT_RESAMPLES, MAX_RESAMPLES, Options
 from kerneltest.progress import track
-from kerneltest.result import FAILED, INCONCLUSIVE, NOT_REJECTED, PASSED, REJECTED, PairResult, Result, Results, gate_status
+from kerneltest.result import FAILED, INCONCLUSIVE, PASSED, REJECTED, PairResult, Result, Results
 
 MAX_PAIRS = 125_000
 MAX_CELLS = 1_000_000_000
@@ -132,7 +132,7 @@ def _test_all(scanner: _Scanner, pairs: list[tuple[str, str]], options: Options)
     count = options.resample_count(1 / len(pairs)) if fixed else _FIRST_LOOK
     results = [scanner.test(pair, count, strictest, _TAIL_STRAIN if fixed else MOST_STRAIN) for pair in track(pairs, "Pairs", len(pairs))]
     while not fixed:
-        least = np.array([_hopeful(result) for result in results])
+        least = np.array([result.least_pvalue for result in results])
         small = least <= max(10 / (count + 1), 2 * options.level if count == _FIRST_LOOK else 0)
         # The step-up rule's level for these pairs, if all of them are real.
         needed = min(max(DEFAULT_RESAMPLES, 4 / (strictest * max(np.count_nonzero(small), 1))), MAX_RESAMPLES)
@@ -150,10 +150,6 @@ def _unresolved(result: Result, count: int, strictest: float) -> bool:
         return result.settings["resamples"] == count
     # A limit that was only trusted for a first look stands if its p-value is far beyond any doubt.
     return count == _FIRST_LOOK and result.pvalue > strictest**3
-
-
-def _hopeful(result: Result) -> float:
-    return min(result.details.get("pvalue_by_rows", {}).values(), default=result.pvalue)
 
 
 def _status(results: Sequence[PairResult], options: Options) -> str:
@@ -181,14 +177,9 @@ def scan(data: Dataset, columns: Sequence[str], targets: Sequence[str], options:
 
     tested = _test_all(scanner, pairs, options)
     adjusted = benjamini_hochberg([result.pvalue for result in tested])
-    hopeful = benjamini_hochberg([_hopeful(result) for result in tested])
+    hopeful = benjamini_hochberg([result.least_pvalue for result in tested])
     results = []
     for (x, y), result, pvalue, least in zip(pairs, tested, adjusted, hopeful):
-        unsettled = least <= options.alpha and "pvalue_by_rows" in result.details
-        verdict = REJECTED if pvalue <= options.alpha else INCONCLUSIVE if unsettled else NOT_REJECTED
-        values = {item.name: getattr(result, item.name) for item in fields(result)}
-        values |= {"verdict": verdict, "reject": verdict == REJECTED}
-        values["status"] = gate_status(verdict, result.effect, options.fail_if, options.min_effect)
-        results.append(PairResult(**values, x=x, y=y, pvalue_adjusted=float(pvalue)))
+        results.append(PairResult(**result.corrected(pvalue, least, options.fail_if, options.min_effect), x=x, y=y))
     results.sort(key=lambda result: -result.effect)
     return Results(results, _status(results, options), warnings)

@@ -34,7 +34,7 @@ def stein_witness(x: Array, score: Array, places: Array, bandwidth: float) -> tu
     return field / len(x), divergence / len(x)
 
 
-def _smoothed(x: Array, places: Array, bandwidth: float) -> Array:
+def smoothed(x: Array, places: Array, bandwidth: float) -> Array:
     parts = np.array_split(np.clip(x, -1e9, 1e9).astype(np.float32), len(x) // 1000 + 1)
     return sum(Gaussian().profile(scaled_distances(part, places, bandwidth)).sum(axis=0) for part in parts) / len(x)
 
@@ -80,7 +80,7 @@ class Witness:
         bandwidth = max(bandwidth, 1.2 * float(np.max(high - low)) / 30 / (3 if len(columns) == 1 else 1))
         field, excess = stein_witness(x, some.score[:, columns], places, bandwidth)
         if by_mass and drawn is not None:
-            excess = _smoothed(x, places, bandwidth) - _smoothed(drawn, places, bandwidth)
+            excess = smoothed(x, places, bandwidth) - smoothed(drawn, places, bandwidth)
         return cls(columns, axes, places, field, excess, bandwidth, x, drawn)
 
     def regions(self, frame: Frame, names: Sequence[str]) -> list[dict[str, Any]]:

@@ -1,0 +1,68 @@
+"""Printing a result, and the progress bar."""
+
+import json
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+from kerneltest import progress
+from kerneltest.report import words
+from kerneltest.result import INCONCLUSIVE, BrokenCheck, CheckResult, Result, Results
+
+_QUIET_SECONDS = 1.0
+
+
+def show(result: Result | Results, as_json: bool) -> str:
+    """Returns the status, which sets the exit code."""
+    checks = [each for each in result if isinstance(each, CheckResult | BrokenCheck)] if isinstance(result, Results) else []
+    notes = [f"note: {note}" for note in result.warnings]
+    for check in checks:
+        if isinstance(check, BrokenCheck):
+            notes.append(f"error: {check.name}: {check.error}")
+        else:
+            notes += [f"note: {check.name}: {note}" for note in check.warnings]
+    if result.status == INCONCLUSIVE:
+        notes.append("error: the verdict is inconclusive. Say how the rows relate: --rows independent or --rows series.")
+    for note in notes:
+        click.echo(words.visible(note), err=True)
+    if as_json:
+        sys.stdout.write(json.dumps(result.to_dict(), allow_nan=False) + "\n")
+    else:
+        from kerneltest.report.terminal import render
+
+        sys.stdout.write(render(result))
+    return result.status
+
+
+@contextmanager
+def progress_bars() -> Iterator[None]:
+    """On a terminal only, for the outermost loop, once the run has lasted a moment."""
+    started = time.monotonic()
+
+    def draw(items: Iterable[Any], label: str, total: int) -> Iterator[Any]:
+        from rich.console import Console
+        from rich.progress import Progress
+
+        bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+        task = bar.add_task(label, total=total or None)
+        progress.tracker.set(None)
+        try:
+            for item in items:
+                if time.monotonic() - started > _QUIET_SECONDS:
+                    bar.start()
+                yield item
+                bar.advance(task)
+        finally:
+            progress.tracker.set(draw)
+            if bar.live.is_started:
+                bar.stop()
+
+    token = progress.tracker.set(draw if sys.stderr.isatty() else None)
+    try:
+        yield
+    finally:
+        progress.tracker.reset(token)

@@ -1,0 +1,192 @@
+"""Pictures of what a test found."""
+
+import io
+import textwrap
+import warnings
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+
+from kerneltest.report import panels, words
+from kerneltest.report.panels import BLUE, GREY, RED, label
+from kerneltest.result import Result, Results
+
+# Names are text: no formulas between dollar signs.
+_STYLE: Any = {
+    "text.parse_math": False,
+    "text.usetex": False,
+    "svg.hashsalt": "kerneltest",
+    "font.size": 9,
+    "axes.titlesize": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+}
+
+
+def _indep(figure: Figure, result: Result) -> None:
+    picture = result.picture
+    f, g = picture["f"], picture["g"]
+    x, y = panels.most_related(picture["x"], f[:, 0]), panels.most_related(picture["y"], g[:, 0])
+    figure.set_size_inches(12, 6)
+    grid = figure.subplots(2, 4)
+    panels.scatter(grid[0, 0], x, y, GREY, "The data")
+    panels.null(grid[1, 0], result)
+    for pair in range(2):
+        if pair >= f.shape[1]:
+            for axes in grid[pair, 1:]:
+                axes.set_axis_off()
+            continue
+        panels.scatter(grid[pair, 1], x, (f"f{pair + 1}(x)", f[:, pair]), BLUE, f"Witness {pair + 1} of x")
+        panels.scatter(grid[pair, 2], y, (f"g{pair + 1}(y)", g[:, pair]), BLUE, f"Witness {pair + 1} of y")
+        title = f"Their correlation: {panels.correlation(f[:, pair], g[:, pair]):.2f}"
+        panels.scatter(grid[pair, 3], (f"f{pair + 1}(x)", f[:, pair]), (f"g{pair + 1}(y)", g[:, pair]), RED, title)
+
+
+def _fsic(figure: Figure, result: Result) -> None:
+    picture = result.picture
+    figure.set_size_inches(12, 4.2)
+    data, surface, null = figure.subplots(1, 3, width_ratios=[3, 4, 2.5])
+    x, y = picture["axes"]
+    panels.scatter(data, x["column"], y["column"], GREY, "The data")
+    grids = [panels.positions(side["column"], side["grid"]) for side in (x, y)]
+    panels.heat(surface, grids, picture["witness"], "fewer ← rows than independence predicts → more")
+    places = [panels.positions(side["column"], side["locations"]) for side in (x, y)]
+    strengths = picture["strengths"]
+    for marker, chosen in (("^", strengths >= 0), ("v", strengths < 0)):
+        sizes = 30 + 120 * np.abs(strengths[chosen]) / (np.abs(strengths).max() or 1)
+        surface.scatter(places[0][chosen], places[1][chosen], sizes, "white", marker=marker, edgecolors="black")
+    panels.name_axes(surface, x["column"], y["column"])
+    surface.set_title("The witness, and the locations (▲ more, ▼ fewer)")
+    panels.null(null, result)
+
+
+def _interaction(figure: Figure, result: Result) -> None:
+    columns, witnesses, names = (result.picture[key] for key in ("columns", "witnesses", "names"))
+    figure.set_size_inches(11, 6.8)
+    grid = figure.subplots(2, 3)
+    pairwise = result.details.get("pairwise")
+    for index, (i, j) in enumerate([(0, 1), (0, 2), (1, 2)]):
+        title = f"As a pair: p = {words.pvalue(pairwise[index]['pvalue'])}" if pairwise else "As a pair"
+        panels.scatter(grid[0, index], columns[i], columns[j], GREY, title)
+    rest = np.prod(witnesses[2:], axis=0)
+    others = label(", ".join(names[2:]))
+    panels.scatter(grid[1, 0], columns[0], columns[1], np.where(rest > 0, RED, BLUE), f"Coloured by the witness of {others}")
+    product = (f"f({names[0]}) · g({names[1]})", witnesses[0] * witnesses[1])
+    title = f"The interaction: correlation {panels.correlation(product[1], rest):.2f}"
+    panels.scatter(grid[1, 1], product, (f"witness of {others}", rest), RED, title)
+    panels.null(grid[1, 2], result)
+
+
+def _gof(figure: Figure, result: Result) -> None:
+    picture = result.picture
+    if "support" in picture:
+        figure.set_size_inches(7, 4)
+        axes, support = figure.subplots(), picture["support"]
+        axes.hist(picture["x"][:, 0], 60, color=GREY)
+        for edge in filter(np.isfinite, (support.low[0], support.high[0])):
+            axes.axvline(edge, color=RED)
+        axes.set(xlabel=label(picture["names"][0]), title="The data, and the edges of the model's support")
+        return
+    figure.set_size_inches(13, 4.6)
+    data, witness, null = figure.subplots(1, 3, width_ratios=[3.4, 4, 2.4])
+    (_gof_line if len(picture["names"]) == 1 else _gof_plane)(data, witness, picture)
+    for number, region in enumerate(result.details["worst_regions"] if result.reject else [], 1):
+        place = list(region["at"].values())
+        height = place[1] if len(place) > 1 else np.interp(place[0], picture["axes"][0], picture["excess"])
+        badge = {"boxstyle": "circle", "facecolor": "white", "alpha": 0.85}
+        witness.annotate(str(number), (place[0], height), ha="center", va="center", bbox=badge)
+    panels.null(null, result)
+
+
+def _gof_line(data: Any, witness: Any, picture: dict[str, Any]) -> None:
+    axis, excess = picture["axes"][0], picture["excess"]
+    edges = np.linspace(axis[0], axis[-1], int(np.clip(2 * len(picture["x"]) ** 0.4, 12, 70)))
+    for key, name, style in (("x", "data", {"color": GREY, "fill": True}), ("drawn", "model", {"color": RED, "lw": 2})):
+        if picture[key] is not None:
+            counts = np.histogram(picture[key], edges)[0]
+            data.stairs(counts / len(picture[key]) / np.diff(edges), edges, label=name, **style)
+    data.legend(frameon=False)
+    data.set(title="Data and model", xlabel=label(picture["names"][0]), ylabel="density")
+    witness.fill_between(axis, np.maximum(excess, 0), color=RED, alpha=0.6, lw=0, label="too many rows")
+    witness.fill_between(axis, np.minimum(excess, 0), color=BLUE, alpha=0.6, lw=0, label="too few rows")
+    witness.plot(axis, picture["norm"] * np.abs(excess).max() / (picture["norm"].max() or 1), "k:", label="witness norm")
+    witness.legend(frameon=False)
+    witness.set(title="Where the model is wrong", xlabel=label(picture["names"][0]), yticks=[0])
+
+
+def _gof_plane(data: Any, witness: Any, picture: dict[str, Any]) -> None:
+    axes, names = picture["axes"], picture["names"]
+    size = 2 if len(picture["x"]) > 3000 else 7
+    data.scatter(*picture["x"].T, size, GREY, linewidths=0, rasterized=True)
+    if picture["density"] is not None and np.ptp(picture["density"]) > 0:
+        density = picture["density"].reshape(len(axes[1]), -1)
+        data.contour(*axes, density, density.max() * np.array([0.03, 0.1, 0.25, 0.5, 0.8]), colors=RED, linewidths=1)
+    data.set_title("Data" if picture["density"] is None else "Data, and the model's contours")
+    panels.heat(witness, axes, picture["excess"].reshape(len(axes[1]), -1), "too few ← rows → too many")
+    witness.set_title("Where the model is wrong")
+    for panel in (data, witness):
+        panel.set(xlabel=label(names[0]), ylabel=label(names[1]), xlim=axes[0][[0, -1]], ylim=axes[1][[0, -1]])
+        panel.locator_params(nbins=5)
+
+
+def _drift(figure: Figure, result: Result) -> None:
+    figure.set_size_inches(12, 6.6)
+    grid = figure.subplots(2, 3)
+    ranked = result.details["subtests"][:12][::-1]
+    names = [test.get("column", "(all together)") + " (missing)" * (test["kind"] == "missing") for test in ranked]
+    colours = [RED if test["changed"] else GREY for test in ranked]
+    grid[0, 0].barh(range(len(ranked)), [test["effect"] for test in ranked], color=colours)
+    grid[0, 0].set_yticks(range(len(ranked)), map(label, names))
+    grid[0, 0].set(title="What changed (red)", xlabel="effect")
+    columns = result.picture["columns"]
+    if len(columns) > 1:
+        for table, colour in enumerate((BLUE, RED)):
+            panels.scatter(grid[0, 1], columns[0][table], columns[1][table], colour, "Reference (blue), current (red)")
+    else:
+        grid[0, 1].set_axis_off()
+    panels.null(grid[0, 2], result)
+    for index, axes in enumerate(grid[1]):
+        if index < len(columns):
+            panels.compare(axes, *columns[index])
+        else:
+            axes.set_axis_off()
+
+
+def _scan(figure: Figure, results: Results) -> None:
+    """The columns of the strongest pairs, as many as can be read."""
+    names = list(dict.fromkeys(name for pair in results for name in (pair.x, pair.y)))[:40]
+    place = {name: index for index, name in enumerate(names)}
+    effects = np.full((len(names), len(names)), np.nan)
+    side = max(5, 2.5 + 0.3 * len(names))
+    figure.set_size_inches(side + 1.2, side)
+    axes = figure.subplots()
+    for pair in results:
+        if pair.x in place and pair.y in place:
+            cells = [place[pair.x], place[pair.y]]
+            effects[cells, cells[::-1]] = pair.effect
+            if pair.reject:
+                axes.plot(cells, cells[::-1], "o", color="black", markeredgecolor="white", markersize=5)
+    figure.colorbar(axes.imshow(effects, "Reds", vmin=0, vmax=max(results[0].effect, 0.05)), label="effect", shrink=0.7)
+    axes.set_xticks(range(len(names)), map(label, names), rotation=60, ha="right")
+    axes.set_yticks(range(len(names)), map(label, names))
+    axes.set_title("Dependence between columns (dots: rejected)")
+
+
+_DRAW = {"indep": _indep, "fsic": _fsic, "interaction": _interaction, "gof": _gof, "drift": _drift}
+
+
+def render(result: Result | Results, file_type: str) -> bytes:
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure = Figure(layout="constrained")
+        if isinstance(result, Results):
+            _scan(figure, result)
+        else:
+            _DRAW[result.test](figure, result)
+            outcome = f"{result.verdict.replace('-', ' ')}, p = {words.pvalue(result.pvalue)}, effect {words.effect(result.effect)}"
+            figure.suptitle(textwrap.fill(words.visible(f"Null: {result.null_hypothesis}: {outcome}"), 130), weight="bold")
+        content = io.BytesIO()
+        figure.savefig(content, format=file_type, dpi=110, metadata={"Date": None} if file_type == "svg" else None)
+    return content.getvalue()

@@ -1,0 +1,198 @@
+"""Results as tables for a terminal. Every cell is plain text, never markup."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from kerneltest.errors import listing
+from kerneltest.report import words
+from kerneltest.result import INCONCLUSIVE, PASSED, REJECTED, BrokenCheck, PairResult, Result, Results
+
+_SHOWN_SUBTESTS, _SHOWN_PAIRS, _SHOWN_LOCATIONS = 20, 30, 5
+_COLOURS = {REJECTED: "bold red", INCONCLUSIVE: "bold yellow"}
+Blocks = Iterator[RenderableType]
+
+
+def _text(value: object, style: str = "") -> Text:
+    return Text(words.visible(value), style)
+
+
+def _table(headings: Sequence[str], rows: Iterable[Sequence[object]], numeric: Sequence[int] = ()) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for index, heading in enumerate(headings):
+        right = index in numeric
+        table.add_column(_text(heading), justify="right" if right else "left", overflow="fold", no_wrap=right)
+    for row in rows:
+        table.add_row(*map(_text, row))
+    return table
+
+
+def _kinds(kinds: dict[str, str]) -> str:
+    grouped: dict[str, list[str]] = {}
+    for name, kind in kinds.items():
+        grouped.setdefault(kind, []).append(name)
+    return "; ".join(f"{kind}: {listing(names, 8)}" for kind, names in grouped.items())
+
+
+def _summary(result: Result) -> Table:
+    settings = result.settings
+    null = settings["null"].replace("-", " ") + (f", {settings['resamples']:,} resamples" if settings["resamples"] else "")
+    rows = f"{result.n:,} used, {result.n_dropped:,} dropped for missing values"
+    if result.test == "drift":
+        rows += f" ({result.details['n_reference']:,} + {result.details['n_current']:,})"
+    lines = {
+        "Null hypothesis": result.null_hypothesis,
+        "Statistic": f"{words.number(result.statistic)} ({result.method})",
+        "Threshold": words.number(result.threshold),
+        "p-value": f"{words.pvalue(result.pvalue)} ({null})",
+        "Effect": f"{words.effect(result.effect)} (0 is none, 1 the most)",
+        "Rows": rows,
+        "Columns": _kinds(settings["kinds"]),
+    }
+    if model := result.details.get("model"):
+        values = (f"{name} = {words.number(value)}" for name, value in model["parameters"].items())
+        lines["Model"] = f"{model['family']}: " + ", ".join(value for value in values if len(value) < 90)
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style="bold", no_wrap=True)
+    grid.add_column(overflow="fold")
+    for label, value in lines.items():
+        grid.add_row(label, _text(value))
+    return grid
+
+
+def _indep(result: Result) -> Blocks:
+    if result.method == "coco":
+        yield _text("Singular values: " + ", ".join(map(words.number, result.details["singular_values"][:5])))
+    if result.reject and result.details.get("varies_with_given"):
+        yield _text("The form of the dependence changes with the --given columns.")
+
+
+def _fsic(result: Result) -> Blocks:
+    clear = [location for location in result.details["locations"] if abs(location["z"]) >= 2]
+    places = {place["summary"]: place for place in reversed(clear or result.details["locations"][:1])}
+    if result.verdict in (REJECTED, INCONCLUSIVE):
+        rows = [(summary, f"{place['sign'] * place['strength']:+.3f}") for summary, place in places.items()]
+        yield _table(["Where", "Strength"], sorted(rows, key=lambda row: -abs(float(row[1])))[:_SHOWN_LOCATIONS], [1])
+
+
+def _interaction(result: Result) -> Blocks:
+    def rows(tests: list[dict[str, Any]], names: Iterable[str]) -> Iterator[list[str]]:
+        for test, name in zip(tests, names):
+            yield [name, words.pvalue(test["pvalue"]), words.effect(test["effect"]), test["verdict"].replace("-", " ")]
+
+    subtests, details = result.details["subtests"], result.details
+    headings = ["p-value", "Effect", "Verdict"]
+    yield _table(["Split", *headings], rows(subtests, (words.split(test["split"]) for test in subtests)), [1, 2])
+    if possible := details["possible_splits"]:
+        yield _text("Splits not ruled out: " + listing([f"[{words.split(split)}]" for split in possible]))
+    if pairs := details.get("pairwise"):
+        yield _table(["Pair", *headings], rows(pairs, (", ".join(test["pair"]) for test in pairs)), [1, 2])
+    if "v_structure" in details:
+        yield _text(details["v_structure"]["summary"])
+
+
+def _gof(result: Result) -> Blocks:
+    if outside := result.details.get("outside_support"):
+        values = ", ".join(f"{name} = {words.number(value)}" for name, value in outside["first"]["values"].items())
+        yield _text(f"Rows outside the model's support: {outside['count']:,}. The first is row {outside['first']['row']:,} ({values}).")
+    elif result.verdict in (REJECTED, INCONCLUSIVE) and (regions := result.details["worst_regions"]):
+        shares = [key for key in ("data_share", "model_share") if key in regions[0]]
+        rows = (
+            [
+                ", ".join(f"{name} {words.span(*ends)}" for name, ends in region["range"].items()),
+                region["rows"],
+                *(f"{region[key]:.1%}" for key in shares),
+            ]
+            for region in regions
+        )
+        yield _table(["Worst regions", "Rows", *["Data", "Model"][: len(shares)]], rows, [2, 3])
+
+
+def _drift(result: Result) -> Blocks:
+    details = result.details
+    shown = details["subtests"][:_SHOWN_SUBTESTS]
+    rows = (
+        [
+            test.get("column", "(all)"),
+            words.change(test),
+            words.effect(test["effect"]),
+            words.pvalue(test["pvalue_adjusted"]),
+            "" if not test["changed"] else "yes" if result.reject else "perhaps",
+        ]
+        for test in shown
+    )
+    yield _table(["Column", "Reference → current", "Effect", "Adjusted p", "Changed"], rows, [2, 3])
+    if len(details["subtests"]) > len(shown):
+        yield _text(f"{len(details['subtests']) - len(shown):,} more are in --json.")
+    for name, labels in details["new_categories"].items():
+        yield _text(f"New categories in {name}: {listing(labels)}")
+    for key, heading in (("over_represented", "Over-represented: current row"), ("under_represented", "Under-represented: reference row")):
+        if result.reject:
+            cells = ((row["row"], list(row["values"].items())[:4]) for row in details[key])
+            lines = ([f"{number:,}", ", ".join(f"{k} = {words.number(v)}" for k, v in values)] for number, values in cells)
+            yield _table([heading.partition(": ")[2].capitalize(), heading.partition(":")[0]], lines, [0])
+
+
+_DETAILS = {"indep": _indep, "fsic": _fsic, "interaction": _interaction, "gof": _gof, "drift": _drift}
+
+
+def _single(result: Result) -> Blocks:
+    yield _summary(result)
+    yield _text(words.verdict(result), _COLOURS.get(result.verdict, "bold"))
+    yield from _DETAILS[result.test](result)
+
+
+def _scan(results: Results) -> Blocks:
+    def row(pair: PairResult) -> list[str]:
+        spearman = pair.details.get("spearman")
+        verdict = {REJECTED: "dependent", INCONCLUSIVE: "inconclusive"}.get(pair.verdict, "")
+        # A monotone relation has an effect of about the squared rank correlation.
+        if pair.reject and spearman is not None and pair.effect > 2 * spearman**2 + 0.01:
+            verdict = "non-linear"
+        shown = "" if spearman is None else f"{spearman:+.2f}"
+        return [pair.x, pair.y, words.effect(pair.effect), shown, words.pvalue(pair.pvalue_adjusted), verdict]
+
+    rows = map(row, results.results[:_SHOWN_PAIRS])
+    yield _table(["x", "y", "Effect", "Spearman", "Adjusted p", "Finding"], rows, [2, 3, 4])
+    counts = {verdict: sum(pair.verdict == verdict for pair in results) for verdict in (REJECTED, INCONCLUSIVE)}
+    more = f" The {_SHOWN_PAIRS} largest effects are shown; --json has all." if len(results) > _SHOWN_PAIRS else ""
+    rate = f"at a false discovery rate of {results[0].alpha:g}"
+    yield _text(f"{counts[REJECTED]:,} of {len(results):,} pairs are dependent, {rate}.{more}", "bold")
+    if counts[INCONCLUSIVE]:
+        yield _text(
+            f"{counts[INCONCLUSIVE]:,} are inconclusive, as neighbouring rows are alike. If the file is only sorted or "
+            "grouped, add --rows independent. If the rows follow each other in time, add --rows series."
+        )
+    yield _text("Columns: " + _kinds({name: kind for pair in results for name, kind in pair.settings["kinds"].items()}))
+
+
+def _checks(results: Results) -> Blocks:
+    def row(check: Any) -> list[str]:
+        if isinstance(check, BrokenCheck):
+            return [check.name, check.test, "", "", check.status]
+        return [check.name, check.test, words.pvalue(check.pvalue_adjusted), words.effect(check.effect), check.status]
+
+    yield _table(["Check", "Test", "Adjusted p", "Effect", "Status"], map(row, results), [2, 3])
+    for check in results:
+        if check.status != PASSED:
+            yield _text(f"{check.name}: {words.check_summary(check)}")
+    passed = sum(check.status == PASSED for check in results)
+    yield _text(f"{passed} of {len(results)} checks passed.", "bold")
+
+
+def render(result: Result | Results) -> str:
+    if isinstance(result, Result):
+        blocks = _single(result)
+    else:
+        blocks = _scan(result) if isinstance(result[0], PairResult) else _checks(result)
+    console = Console(markup=False, emoji=False, highlight=False)
+    with console.capture() as captured:
+        for index, block in enumerate(blocks):
+            if index:
+                console.print()
+            console.print(block)
+    return "".join(line.rstrip() + "\n" for line in captured.get().splitlines())
