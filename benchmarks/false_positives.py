@@ -46,7 +46,10 @@ LARGE_PAIRS = {
     "normal, n = 5000": lambda rng: rng.standard_normal((2, 5000)),
     "normal, n = 100,000": lambda rng: rng.standard_normal((2, 100_000)),
     "two 0.1% flags, n = 100,000": lambda rng: (flags(rng, 100_000, 0.001), flags(rng, 100_000, 0.001)),
-    "0.1% flag against normal, n = 100,000": lambda rng: (flags(rng, 100_000, 0.001), rng.standard_normal(100_000)),
+    "0.1% flag against normal, n = 100,000": lambda rng: (
+        flags(rng, 100_000, 0.001),
+        rng.standard_normal(100_000),
+    ),
 }
 FAMILIES = {
     "normal(mean=1,sd=2)": lambda rng, n: rng.normal(1, 2, n),
@@ -58,7 +61,9 @@ FAMILIES = {
     "gamma(shape=2,rate=1)": lambda rng, n: rng.gamma(2, size=n),
     "beta(a=2,b=3)": lambda rng, n: rng.beta(2, 3, n),
     "uniform(low=0,high=1)": lambda rng, n: rng.random(n),
-    "gmm(weights=[0.4,0.6],means=[3,0],sds=1)": lambda rng, n: rng.standard_normal(n) + 3 * (rng.random(n) < 0.4),
+    "gmm(weights=[0.4,0.6],means=[3,0],sds=1)": lambda rng, n: (
+        rng.standard_normal(n) + 3 * (rng.random(n) < 0.4)
+    ),
 }
 
 
@@ -91,18 +96,24 @@ def _chain(sampler, rng, **keywords):
 def _split(sizes, rng):
     """Dependent inside each group, independent between them."""
     shared = [rng.standard_normal(200) for _ in sizes]
-    return plain(*(own + 0.7 * rng.standard_normal(200) for own, size in zip(shared, sizes) for _ in range(size)))
+    return plain(
+        *(own + 0.7 * rng.standard_normal(200) for own, size in zip(shared, sizes) for _ in range(size))
+    )
 
 
 def _mixed_table(rng, n):
     amount = rng.lognormal(size=n)
-    table = pd.DataFrame({"amount": amount, "items": rng.poisson(amount), "region": rng.choice(list("abcd"), n)})
+    table = pd.DataFrame(
+        {"amount": amount, "items": rng.poisson(amount), "region": rng.choice(list("abcd"), n)}
+    )
     return table.mask(rng.random(table.shape) < 0.1)
 
 
 def _days(rng, first, count):
     day = np.repeat(np.arange(count), 20)
-    return pd.DataFrame({"value": 0.5 * rng.standard_normal(count)[day] + rng.standard_normal(len(day)), "day": first + day})
+    return pd.DataFrame(
+        {"value": 0.5 * rng.standard_normal(count)[day] + rng.standard_normal(len(day)), "day": first + day}
+    )
 
 
 def _shuffled_text(rng):
@@ -135,18 +146,24 @@ def cases():
     found["indep: shuffled translations, n = 1000"] = Case(_shuffled_text, kerneltest.indep, 300)
     for shape in ("linear", "2 sin(4z)", "five columns", "categorical"):
         others = {} if shape == "categorical" else {"causal-learn": peers.causal_learn}
-        found[f"indep --given: {shape}, n = 300"] = Case(partial(_given, shape, 300), kerneltest.indep, peers=others)
+        found[f"indep --given: {shape}, n = 300"] = Case(
+            partial(_given, shape, 300), kerneltest.indep, peers=others
+        )
     for spec, draw in FAMILIES.items():
         family = spec.partition("(")[0]
         found[f"gof: {family}, fixed, n = 300"] = Case(partial(_sample, draw, 300, spec), kerneltest.gof)
         found[f"gof: {family}, fitted, n = 500"] = Case(partial(_sample, draw, 500, family), kerneltest.gof)
     for spec in ("normal(mean=1,sd=2)", "gamma(shape=2,rate=1)"):
         family = spec.partition("(")[0]
-        found[f"gof: {family}, fitted, n = 50"] = Case(partial(_sample, FAMILIES[spec], 50, family), kerneltest.gof)
+        found[f"gof: {family}, fitted, n = 50"] = Case(
+            partial(_sample, FAMILIES[spec], 50, family), kerneltest.gof
+        )
     for spec in ("normal(mean=1,sd=2)", "exponential(rate=1)"):
         family = spec.partition("(")[0]
         draw = lambda rng, n, spec=spec: FAMILIES[spec](rng, n).round(1)  # noqa: E731
-        found[f"gof: {family}, fitted, rounded to 0.1, n = 500"] = Case(partial(_sample, draw, 500, family), kerneltest.gof)
+        found[f"gof: {family}, fitted, rounded to 0.1, n = 500"] = Case(
+            partial(_sample, draw, 500, family), kerneltest.gof
+        )
     found["gof: AR(0.9) chain, n = 500"] = Case(partial(_chain, autoregressive), kerneltest.gof)
     found["gof: Metropolis chain, n = 500"] = Case(partial(_chain, metropolis), kerneltest.gof)
     for label, sizes in (("all independent", (1, 1, 1)), ("x, y dependent", (2, 1)), ("a 2|2 split", (2, 2))):
@@ -155,16 +172,23 @@ def cases():
     found["interaction: 30 clusters, --group"] = Case(partial(_clusters, 3), kerneltest.interaction)
     for label, sizes in (("300 and 300", (300, 300)), ("3000 and 30", (3000, 30))):
         found[f"drift: three columns, {label} rows"] = Case(
-            lambda rng, sizes=sizes: plain(*(rng.standard_normal((size, 3)) for size in sizes)), kerneltest.drift
+            lambda rng, sizes=sizes: plain(*(rng.standard_normal((size, 3)) for size in sizes)),
+            kerneltest.drift,
         )
-    found["drift: mixed kinds with gaps"] = Case(lambda rng: plain(_mixed_table(rng, 300), _mixed_table(rng, 200)), kerneltest.drift)
+    found["drift: mixed kinds with gaps"] = Case(
+        lambda rng: plain(_mixed_table(rng, 300), _mixed_table(rng, 200)), kerneltest.drift
+    )
     found["drift: 15 and 15 days, --group"] = Case(
         lambda rng: plain(_days(rng, 0, 15), _days(rng, 15, 15), group="day"),
         kerneltest.drift,
         peers={"hyppo": lambda old, new: peers.hyppo_mmd(old["value"], new["value"])},
     )
-    found["scan: any of 190 pairs, n = 100"] = Case(lambda rng: plain(rng.standard_normal((100, 20))), kerneltest.scan, 300)
-    found["check: any of 20 checks, n = 100"] = Case(lambda rng: plain(rng.standard_normal((100, 21))), _gate, 300)
+    found["scan: any of 190 pairs, n = 100"] = Case(
+        lambda rng: plain(rng.standard_normal((100, 20))), kerneltest.scan, 300
+    )
+    found["check: any of 20 checks, n = 100"] = Case(
+        lambda rng: plain(rng.standard_normal((100, 21))), _gate, 300
+    )
     return found
 
 
@@ -177,7 +201,11 @@ def trial(name, peer, number):
     if peer:
         return case.peers[peer](*values)
     result = case.test(*values, **keywords)
-    return min(each.pvalue_adjusted for each in result) if isinstance(result, kerneltest.Results) else result.pvalue
+    return (
+        min(each.pvalue_adjusted for each in result)
+        if isinstance(result, kerneltest.Results)
+        else result.pvalue
+    )
 
 
 def main():
@@ -193,7 +221,13 @@ def main():
                 f"{peer} {np.mean(harness.repeat(workers, trial, min(count, 300), name, peer)[0] <= 0.05):.2f}"
                 for peer in ({} if options.no_peers else CASES[name].peers)
             ]
-            harness.row(name, count, f"{np.mean(pvalues <= 0.05):.3f}", f"{np.mean(pvalues <= 0.01):.3f}", ", ".join(others) or f"{seconds:.0f}s")
+            harness.row(
+                name,
+                count,
+                f"{np.mean(pvalues <= 0.05):.3f}",
+                f"{np.mean(pvalues <= 0.01):.3f}",
+                ", ".join(others) or f"{seconds:.0f}s",
+            )
 
 
 if __name__ == "__main__":

@@ -31,7 +31,9 @@ def _series(rng):
 
 def _extracts(rng):
     starts = 5 * rng.choice(len(sentences()[0]) // 5, 10, replace=False)
-    return kerneltest.indep(*([" ".join(side[start : start + 5]) for start in starts] for side in sentences()))
+    return kerneltest.indep(
+        *([" ".join(side[start : start + 5]) for start in starts] for side in sentences())
+    )
 
 
 def _drift(change, rng):
@@ -55,14 +57,23 @@ OTHERS = {
     "fsic: GSign(5), n = 4000": (partial(_on, kerneltest.fsic, gaussian_sign, 4000, 5), 0.6),
     "gof: Laplace against N(0, I), d = 5, n = 1000": (partial(_laplace, 5), 0.95),
     "gof: Laplace against N(0, I), d = 15, n = 1000": (partial(_laplace, 15), 0.75),
-    "gof: t(5) against a fitted normal, n = 200": (lambda rng: kerneltest.gof(rng.standard_t(5, 200), "normal"), 0.65),
+    "gof: t(5) against a fitted normal, n = 200": (
+        lambda rng: kerneltest.gof(rng.standard_t(5, 200), "normal"),
+        0.65,
+    ),
     "gof: 90/10 against a 50/50 mixture, n = 200": (_wrong_weights, 0.95),
     **{
-        f"interaction: V-structure, p = {p}, n = 500": (partial(_on, kerneltest.interaction, v_structure, 500, p), aim)
+        f"interaction: V-structure, p = {p}, n = 500": (
+            partial(_on, kerneltest.interaction, v_structure, 500, p),
+            aim,
+        )
         for p, aim in ((1, 1), (5, 0.9), (9, 0.55))
     },
     **{
-        f"indep --given: {shape}, n = 300": (partial(_on, kerneltest.indep, confounded, 300, shape, strength=0.3), 0.9)
+        f"indep --given: {shape}, n = 300": (
+            partial(_on, kerneltest.indep, confounded, 300, shape, strength=0.3),
+            0.9,
+        )
         for shape in ("linear", "2 sin(4z)", "five columns")
     },
     "indep --given: y = xz + noise, n = 300": (_sign_changing, 0.9),
@@ -90,7 +101,9 @@ def main():
         table = []
         for name in harness.chosen([f"twelve: {name}" for name in DEPENDENT], options):
             name, count = name.removeprefix("twelve: "), options.repeats or 500
-            table.append([harness.repeat(workers, independence_trial, count, name, tool)[0].mean() for tool in tools])
+            table.append(
+                [harness.repeat(workers, independence_trial, count, name, tool)[0].mean() for tool in tools]
+            )
             harness.row(name, *(f"{power:.2f}" for power in table[-1]))
         if table:
             harness.row("**mean**", *(f"**{power:.2f}**" for power in np.mean(table, axis=0)))

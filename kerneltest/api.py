@@ -21,7 +21,9 @@ def indep(x: Any, y: Any, given: Any = None, *, data: Any = None, **options: Any
 
     HSIC (Gretton et al., 2005, 2007); with `given`, HSIC of regression residuals (Strobl et al., 2019).
     """
-    return _on_variables("indep", {"x": x, "y": y} | ({} if given is None else {"given": given}), data, options)
+    return _on_variables(
+        "indep", {"x": x, "y": y} | ({} if given is None else {"given": given}), data, options
+    )
 
 
 def fsic(x: Any, y: Any, *, data: Any = None, **options: Any) -> Result:
@@ -76,7 +78,11 @@ def _options(test: str, keywords: Mapping[str, Any]) -> Options:
 
 
 def _on_tables(
-    test: str, tables: Mapping[str, Any], names: Mapping[str, Any], keywords: Mapping[str, Any], model: Any = None
+    test: str,
+    tables: Mapping[str, Any],
+    names: Mapping[str, Any],
+    keywords: Mapping[str, Any],
+    model: Any = None,
 ) -> Any:
     options = _options(test, keywords)
     with ExitStack() as cleanup:
@@ -99,7 +105,9 @@ def _on_variables(
     from kerneltest.tables.frames import gather
 
     keys = {key: keywords[key] for key in ("time", "group") if keywords.get(key) is not None}
-    source, groups = gather({**variables, **{key: value for key, value in keys.items() if not isinstance(value, str)}})
+    source, groups = gather(
+        {**variables, **{key: value for key, value in keys.items() if not isinstance(value, str)}}
+    )
     for key, value in keys.items():
         if isinstance(value, str):
             # A column of a frame that orders or groups the rows is not itself tested.

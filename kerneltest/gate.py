@@ -60,7 +60,10 @@ class Gate:
 
     @property
     def inputs(self) -> list[Path | str]:
-        return [self.path, *(path for check in self.checks for path in [*check.tables, *model_file(check.model)])]
+        return [
+            self.path,
+            *(path for check in self.checks for path in [*check.tables, *model_file(check.model)]),
+        ]
 
     @property
     def outputs(self) -> list[str]:
@@ -77,7 +80,9 @@ def read_gate(path: str | os.PathLike[str]) -> Gate:
         raise InputError(f"{path} is not valid TOML: {error}.") from None
     _refuse_unknown(document, ("alpha", "check", "format_version"), str(path))
     if document.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
-        raise InputError(f"{path} has format version {document['format_version']!r}. Upgrade kerneltest to read it.")
+        raise InputError(
+            f"{path} has format version {document['format_version']!r}. Upgrade kerneltest to read it."
+        )
     entries = document.get("check")
     if not entries or not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
         raise InputError(f"{path} has no checks. Start each one with [[check]].")
@@ -131,12 +136,18 @@ def _read_check(entry: dict[str, Any], folder: Path, alpha: float, count: int) -
     options.resample_count()
     variables = {key: _columns(key, entry[key]) for key in ("x", "y", "z", "given", "score") if key in entry}
     extra = entry.get("var", [])
-    variables |= {f"var{n}": _columns("var", v) for n, v in enumerate(extra if isinstance(extra, list) else [extra], 4)}
+    variables |= {
+        f"var{n}": _columns("var", v) for n, v in enumerate(extra if isinstance(extra, list) else [extra], 4)
+    }
     model = entry.get("model")
     if model and model_path(model)[0]:
         model = os.path.join(folder, model)
     elif model:
-        family(parse_spec(model)[0])
+        name, parameters = parse_spec(model)
+        kind, columns = family(name), variables["x"]
+        # With globs or commas the number of columns is not known until the table is open.
+        if not any(mark in column for column in columns for mark in ",*?["):
+            kind(parameters, len(columns))
     validate(options, name_lists(variables), model)
     tables = [folder / entry[key] for key in ("reference", "data") if key in entry]
     return Check(entry["name"], options, tables, name_lists(variables), model)
@@ -156,10 +167,14 @@ class _Tables:
     def open(self, path: Path, options: Options) -> Source:
         key = self._key(path, options)
         if key not in self.opened:
-            source = self.opened[key] = open_table(path.absolute() if str(path) == "-" else path, options, self.cleanup)
+            source = self.opened[key] = open_table(
+                path.absolute() if str(path) == "-" else path, options, self.cleanup
+            )
             wanted: list[str] = []
             for check in self.checks:
-                if not check.options.scheduler and any(self._key(t, check.options) == key for t in check.tables):
+                if not check.options.scheduler and any(
+                    self._key(t, check.options) == key for t in check.tables
+                ):
                     # A check that names a missing column reports that when its turn comes.
                     with suppress(InputError):
                         keys = [name for name in (check.options.time, check.options.group) if name]
@@ -176,10 +191,17 @@ def _as_one(scanned: Results, options: Options) -> Result:
     large = [pair for pair in scanned if pair.effect >= options.min_effect] or list(scanned)
     pair = min(large, key=lambda each: (each.pvalue_adjusted, each.verdict != INCONCLUSIVE))
     values = {item.name: getattr(pair, item.name) for item in fields(Result)}
-    details = {**pair.details, "x": pair.x, "y": pair.y, "pairs": [each.to_dict() for each in scanned if each.reject]}
+    details = {
+        **pair.details,
+        "x": pair.x,
+        "y": pair.y,
+        "pairs": [each.to_dict() for each in scanned if each.reject],
+    }
     if pair.verdict != INCONCLUSIVE:
         details.pop("pvalue_by_rows", None)
-    return Result(**values | {"pvalue": pair.pvalue_adjusted, "details": details, "warnings": scanned.warnings})
+    return Result(
+        **values | {"pvalue": pair.pvalue_adjusted, "details": details, "warnings": scanned.warnings}
+    )
 
 
 def _run_check(check: Check, tables: _Tables) -> Result | BrokenCheck:
@@ -210,4 +232,6 @@ def run_gate(gate: Gate) -> Results:
         values["settings"] = outcome.settings | {"fail_if": check.options.fail_if}
         results.append(CheckResult(**values, name=check.name))
     statuses = {result.status for result in results}
-    return Results(results, next(status for status in (ERROR, INCONCLUSIVE, FAILED, PASSED) if status in statuses))
+    return Results(
+        results, next(status for status in (ERROR, INCONCLUSIVE, FAILED, PASSED) if status in statuses)
+    )

@@ -83,7 +83,11 @@ def _scan(source: Source, lists: Lists, options: Options) -> Results:
 
     key = source.find(options.time or options.group or "")
     targets = source.select(lists["--y"]) if "--y" in lists else []
-    columns = source.select(lists["--x"]) if "--x" in lists else [source.column(n) for n in source.names if n != key]
+    columns = (
+        source.select(lists["--x"])
+        if "--x" in lists
+        else [source.column(n) for n in source.names if n != key]
+    )
     columns = [name for name in columns if name not in targets]
     check_size(len(columns), len(targets))
     data, usable = load_each(source, [*columns, *targets], options)

@@ -30,7 +30,9 @@ def flags_for(groups: Mapping[str, Sequence[str]]) -> Lists:
 
 def name_lists(names: Mapping[str, Any]) -> Lists:
     lists = {key: [value] if isinstance(value, str | int) else value for key, value in names.items()}
-    return flags_for({key: [str(name) for name in value] for key, value in lists.items() if value is not None})
+    return flags_for(
+        {key: [str(name) for name in value] for key, value in lists.items() if value is not None}
+    )
 
 
 def output_files(options: Options) -> list[str]:

@@ -38,7 +38,11 @@ def _shared(test: str) -> Decorator:
 
 
 def _run(
-    test: str, paths: Sequence[str], variables: Mapping[str, Sequence[str]], given: dict[str, Any], model: Any = None
+    test: str,
+    paths: Sequence[str],
+    variables: Mapping[str, Sequence[str]],
+    given: dict[str, Any],
+    model: Any = None,
 ) -> str:
     as_json = given.pop("as_json")
     options = make_options(test, {name: value for name, value in given.items() if value != ()})
@@ -48,7 +52,9 @@ def _run(
 
     with ExitStack() as cleanup, progress_bars():
         lists = flags_for({name: columns for name, columns in variables.items() if columns})
-        result = execute(options, lambda: [open_source(p, p, options, cleanup) for p in paths], lists, model, paths)
+        result = execute(
+            options, lambda: [open_source(p, p, options, cleanup) for p in paths], lists, model, paths
+        )
     return show(result, as_json)
 
 
@@ -108,7 +114,9 @@ def fsic(data: str, x: Sequence[str], y: Sequence[str], **options: Any) -> str:
 @_columns("--z", "The third variable.")
 @_columns("--var", "One more variable each time, up to six in all.", required=False)
 @_shared("interaction")
-def interaction(data: str, x: Sequence[str], y: Sequence[str], z: Sequence[str], var: Sequence[str], **options: Any) -> str:
+def interaction(
+    data: str, x: Sequence[str], y: Sequence[str], z: Sequence[str], var: Sequence[str], **options: Any
+) -> str:
     """Do three or more variables interact?
 
     Finds dependence that no pair shows. The null is that they split into two independent groups.

@@ -33,7 +33,9 @@ def _invoke(arguments: Sequence[str]) -> int:
         error.show()
         return EXIT_ERROR
     except click.UsageError as error:
-        return _complain(f"{error.format_message()} See `{error.ctx.command_path if error.ctx else 'kerneltest'} --help`.")
+        return _complain(
+            f"{error.format_message()} See `{error.ctx.command_path if error.ctx else 'kerneltest'} --help`."
+        )
     except InputError as error:
         return _complain(str(error))
     except MemoryError:

@@ -18,7 +18,11 @@ _QUIET_SECONDS = 1.0
 
 def show(result: Result | Results, as_json: bool) -> str:
     """Returns the status, which sets the exit code."""
-    checks = [each for each in result if isinstance(each, CheckResult | BrokenCheck)] if isinstance(result, Results) else []
+    checks = (
+        [each for each in result if isinstance(each, CheckResult | BrokenCheck)]
+        if isinstance(result, Results)
+        else []
+    )
     notes = [f"note: {note}" for note in result.warnings]
     for check in checks:
         if isinstance(check, BrokenCheck):
@@ -26,7 +30,9 @@ def show(result: Result | Results, as_json: bool) -> str:
         else:
             notes += [f"note: {check.name}: {note}" for note in check.warnings]
     if result.status == INCONCLUSIVE:
-        notes.append("error: the verdict is inconclusive. Say how the rows relate: --rows independent or --rows series.")
+        notes.append(
+            "error: the verdict is inconclusive. Say how the rows relate: --rows independent or --rows series."
+        )
     for note in notes:
         click.echo(words.visible(note), err=True)
     if as_json:

@@ -9,7 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-NUMBER, DATE, CATEGORY, TEXT, EMBEDDING, CLUSTER = "number", "date", "category", "text", "embedding", "cluster"
+NUMBER, DATE, CATEGORY, TEXT, EMBEDDING, CLUSTER = (
+    "number",
+    "date",
+    "category",
+    "text",
+    "embedding",
+    "cluster",
+)
 # Helper columns have names that no header can spell.
 KEY, SOURCE = "\0key", "\0source"
 

@@ -96,7 +96,9 @@ def _census(fraction: float, seed: int, rows: Rows) -> _Census:
         if column.numeric
     }
     sampled = rows if fraction >= 1 else rows.take(np.flatnonzero(lottery(rows.position, seed) < fraction))
-    return _Census(len(rows), [sampled], {name: ends for name, ends in extremes.items() if ends[0] <= ends[1]})
+    return _Census(
+        len(rows), [sampled], {name: ends for name, ends in extremes.items() if ends[0] <= ends[1]}
+    )
 
 
 def _listed(rows: Rows) -> list[Rows]:
@@ -122,7 +124,12 @@ class Dataset:
 
     @classmethod
     def scan(
-        cls, parts: Sequence[Part], total: int, required: Sequence[str], seed: int, mapper: Mapper = thread_map
+        cls,
+        parts: Sequence[Part],
+        total: int,
+        required: Sequence[str],
+        seed: int,
+        mapper: Mapper = thread_map,
     ) -> "Dataset":
         """Count the rows that are complete in the required columns, and draw the sample."""
         kept = [partial(_filtered, part, partial(_complete, required)) for part in parts]

@@ -99,7 +99,9 @@ def pivoted_cholesky(
     return pivots, projection, factor, float(np.maximum(residual, 0) @ weights)
 
 
-def _nystrom(lens: Lens, pool: Points, weights: Array, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+def _nystrom(
+    lens: Lens, pool: Points, weights: Array, count: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
     chosen = np.argsort(rng.exponential(size=len(pool)) / (weights + 1e-300))[:count]
     values, vectors = np.linalg.eigh(lens.gram(pool.take(chosen), pool.take(chosen)))
     strong = values > 1e-8 * values[-1]
@@ -114,7 +116,13 @@ def _waves(lens: Lens, pool: Points, count: int, rng: np.random.Generator) -> Wa
 
 
 def fit_features(
-    lens: Lens, pool: Points, weights: Array, method: str, tolerance: float, most: int, rng: np.random.Generator
+    lens: Lens,
+    pool: Points,
+    weights: Array,
+    method: str,
+    tolerance: float,
+    most: int,
+    rng: np.random.Generator,
 ) -> tuple[FeatureMap, Array]:
     """The map, and the pool's own features. At most `most` of them, or fewer if they reach the tolerance."""
     weights = weights / weights.sum()
@@ -131,7 +139,9 @@ def fit_features(
         missed = max(float(weights @ (lens.diagonal(pool) - (factor**2).sum(axis=1))), 0.0)
     else:
         landmarks = most + most // 2 + 8
-        chosen, projection, factor, missed = pivoted_cholesky(lens, pool, weights, tolerance / 4, landmarks, rng)
+        chosen, projection, factor, missed = pivoted_cholesky(
+            lens, pool, weights, tolerance / 4, landmarks, rng
+        )
         basis = Landmarks(lens, pool.take(chosen))
     if not factor.shape[1]:
         basis, projection = Landmarks(lens, pool.take(slice(1))), np.zeros((1, 1))

@@ -27,7 +27,11 @@ _LONG_MEMORY = 0.3
 
 
 def evidence(
-    pairing: Pairing, mode: str, options: Options, resamples: int | None = None, most_strain: float = MOST_STRAIN
+    pairing: Pairing,
+    mode: str,
+    options: Options,
+    resamples: int | None = None,
+    most_strain: float = MOST_STRAIN,
 ) -> Evidence:
     """The null for rows that are `independent`, a `series` or `clusters`."""
     resamples = resamples or options.resample_count()
@@ -40,7 +44,9 @@ def evidence(
     return bootstrap(pairing, mode, options, resamples)
 
 
-def bootstrap(pairing: Pairing, mode: str, options: Options, resamples: int, inflation: float = 1.0) -> Evidence:
+def bootstrap(
+    pairing: Pairing, mode: str, options: Options, resamples: int, inflation: float = 1.0
+) -> Evidence:
     """Flip the signs of whole units' sums."""
     unit_cross, rows = pairing.unit_cross, pairing.unit_rows
     require_units(len(rows), options.level)
@@ -48,7 +54,10 @@ def bootstrap(pairing: Pairing, mode: str, options: Options, resamples: int, inf
         starts, left = series_blocks(unit_cross[0], rows, options.level)
         if left > _LONG_MEMORY and min(pairing.n, SHIFT_ROWS) * options.level >= 2:
             return shifts(pairing, resamples, options.seed)
-        unit_cross, rows = [np.add.reduceat(shares, starts) for shares in unit_cross], np.add.reduceat(rows, starts)
+        unit_cross, rows = (
+            [np.add.reduceat(shares, starts) for shares in unit_cross],
+            np.add.reduceat(rows, starts),
+        )
         inflation *= 1 + 2 * left
     # Centring on the overall mean takes a degree of freedom from the units.
     inflation /= 1 - np.sum((rows / pairing.n) ** 2)
@@ -66,7 +75,9 @@ def bootstrap(pairing: Pairing, mode: str, options: Options, resamples: int, inf
     flips = resampled(pairing, draws, name)
     # Flips see only the coincidences that happened, so they take an empty cell of rare values for a finding.
     if max(pairing.statistic.strain(pairing.x, pairing.y, pair) for pair in pairing.pairs) > 0.2:
-        return Cautious([flips, _independent_rows(pairing, replace(options, null="auto"), resamples, MOST_STRAIN)])
+        return Cautious(
+            [flips, _independent_rows(pairing, replace(options, null="auto"), resamples, MOST_STRAIN)]
+        )
     return flips
 
 
@@ -111,7 +122,9 @@ def _independent_rows(pairing: Pairing, options: Options, resamples: int, most_s
         return resampled(pairing, route.draw(resamples, options.seed), "permutation")
     if route := cheapest_route(x, y, pairs[:1], statistic):
         draws = route.draw(resamples, options.seed)
-        return Resampled(pairing.observed[:1], draws, pairing.weights[:1], pairing.tolerance()[:1], "permutation")
+        return Resampled(
+            pairing.observed[:1], draws, pairing.weights[:1], pairing.tolerance()[:1], "permutation"
+        )
     return MarkovBound(float(pairing.observed[0]), statistic.null_mean(x, y, pairs[0]))
 
 
@@ -121,10 +134,14 @@ def _limit(pairing: Pairing, scales: list[int], options: Options, resamples: int
     spectra = [found for pair in pairs if (found := pairing.statistic.spectrum(x, y, pair)) is not None]
     if not spectra:
         return resampled(pairing, _gaussian_draws(pairing, resamples, options.seed), "asymptotic")
-    overlaps = np.array([[np.sqrt(x.overlap(i, k)) * np.sqrt(y.overlap(j, m)) for k, m in pairs] for i, j in pairs])
+    overlaps = np.array(
+        [[np.sqrt(x.overlap(i, k)) * np.sqrt(y.overlap(j, m)) for k, m in pairs] for i, j in pairs]
+    )
     sizes = np.sqrt(np.diag(overlaps))
     correlation = np.minimum(overlaps / np.outer(sizes, sizes), 1) ** 2
-    return Limit(pairing.observed[scales], spectra, correlation, pairing.weights[scales], scales, options.seed)
+    return Limit(
+        pairing.observed[scales], spectra, correlation, pairing.weights[scales], scales, options.seed
+    )
 
 
 def _gaussian_draws(pairing: Pairing, resamples: int, seed: int) -> Array:
@@ -142,7 +159,9 @@ def _gaussian_draws(pairing: Pairing, resamples: int, seed: int) -> Array:
 
 def _roots(side: Marginal) -> list[Array]:
     count = len(side.views)
-    values, vectors = np.linalg.eigh(np.block([[side.covariance(i, j) for j in range(count)] for i in range(count)]))
+    values, vectors = np.linalg.eigh(
+        np.block([[side.covariance(i, j) for j in range(count)] for i in range(count)])
+    )
     kept = values > 1e-7 * values[-1]
     root = (vectors[:, kept] * np.sqrt(values[kept])).T
     return np.hsplit(root, np.cumsum([view.shape[1] for view in side.views])[:-1])

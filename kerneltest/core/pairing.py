@@ -56,7 +56,10 @@ class Pairing:
         """HSIC(x,y) / sqrt(HSIC(x,x) HSIC(y,y)), each less its mean under permutation; the largest scale's."""
         effects = [0.0]
         for (i, j), cross in zip(self.pairs, self.cross):
-            own = [side.overlap(v, v) - side.trace(v) ** 2 / (self.n - 1) for side, v in ((self.x, i), (self.y, j))]
+            own = [
+                side.overlap(v, v) - side.trace(v) ** 2 / (self.n - 1)
+                for side, v in ((self.x, i), (self.y, j))
+            ]
             if own[0] > 1e-6 * self.x.overlap(i, i) and own[1] > 1e-6 * self.y.overlap(j, j):
                 shared = np.sum(cross**2) - self.x.trace(i) * self.y.trace(j) / (self.n - 1)
                 effects.append(float(shared / np.sqrt(own[0]) / np.sqrt(own[1])))
@@ -93,7 +96,9 @@ def measure(
     unit_rows = sums.by_unit("rows")
     totals = [sums.by_unit("total", index) for index in range(len(sides))]
     means = [total.sum(axis=0) / unit_rows.sum() for total in totals]
-    marginals = [_marginal(sums, index, side, means[index], int(unit_rows.sum())) for index, side in enumerate(sides)]
+    marginals = [
+        _marginal(sums, index, side, means[index], int(unit_rows.sum())) for index, side in enumerate(sides)
+    ]
     centred = [total - np.outer(unit_rows, mean) for total, mean in zip(totals, means)]
     pairings = []
     for index, problem in enumerate(problems):
@@ -109,7 +114,15 @@ def measure(
         statistic = problem.statistic.bound_to(marginals[x], marginals[y])
         sums_by_unit = (unit_cross, unit_rows, (centred[x], centred[y]))
         pairings.append(
-            Pairing(marginals[x], marginals[y], problem.pairs, problem.weights, statistic, *sums_by_unit, serial[index])
+            Pairing(
+                marginals[x],
+                marginals[y],
+                problem.pairs,
+                problem.weights,
+                statistic,
+                *sums_by_unit,
+                serial[index],
+            )
         )
     return pairings
 

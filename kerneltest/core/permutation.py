@@ -96,7 +96,9 @@ def _by_features(
         # Each view is brought to unit size, so that no choice of units overflows single precision.
         sizes_x, sizes_y = ([side.trace(v) ** 0.5 or 1.0 for v in range(len(side.views))] for side in (x, y))
         lefts = {i: _single(_moved_rows(x, i, sparse) / sizes_x[i]) for i in {i for i, _ in pairs}}
-        rights = {j: _single((y.views[j] - y.shares @ y.views[j]) / sizes_y[j]) for j in {j for _, j in pairs}}
+        rights = {
+            j: _single((y.views[j] - y.shares @ y.views[j]) / sizes_y[j]) for j in {j for _, j in pairs}
+        }
         partners = orders or _partners(y, moved)
 
         def batch(rng: np.random.Generator, numbers: range) -> Array:

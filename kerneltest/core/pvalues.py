@@ -49,7 +49,9 @@ class Resampled:
 
     def only(self, scales: Sequence[int]) -> "Resampled":
         kept = list(scales)
-        return Resampled(self.observed[kept], self.draws[:, kept], self.weights[kept], self.tolerance[kept], self.null)
+        return Resampled(
+            self.observed[kept], self.draws[:, kept], self.weights[kept], self.tolerance[kept], self.null
+        )
 
     @cached_property
     def _lines(self) -> tuple[Array, Array, Array]:
@@ -87,9 +89,13 @@ class Resampled:
         allowed = np.count_nonzero(np.arange(1, count + 1) / (1 + count) <= alpha)
         statistic = threshold = float(self.observed[best])
         if np.isfinite(height):
-            threshold = float((self._null_scores[-max(allowed, 1)] - height) * slope + anchor + self.tolerance[best])
+            threshold = float(
+                (self._null_scores[-max(allowed, 1)] - height) * slope + anchor + self.tolerance[best]
+            )
         pvalue = float(self.adjusted()[best])
-        return Decision(pvalue, statistic, threshold, best, self.null, count, self.draws[:, best]).agreeing(alpha)
+        return Decision(pvalue, statistic, threshold, best, self.null, count, self.draws[:, best]).agreeing(
+            alpha
+        )
 
 
 @dataclass(frozen=True)

@@ -37,13 +37,19 @@ class Space:
             if column.numeric and options.scale == "normal-scores":
                 numeric[name] = NormalScores.fit(column.values, ends, binned)
             elif column.numeric or column.kind == EMBEDDING:
-                numeric[name] = Affine.fit(column.values, options.scale != "none", ends[1] - ends[0] if ends else 0)
+                numeric[name] = Affine.fit(
+                    column.values, options.scale != "none", ends[1] - ends[0] if ends else 0
+                )
         categories = {name: len(c.labels) for name, c in zip(names, columns) if c.kind == CATEGORY}
         texts = tuple(name for name, column in zip(names, columns) if column.kind == TEXT)
         return cls(numeric, categories, texts, text_kernels(options.text_kernel)[0])
 
     def smoothed(self, sample: Rows) -> "Space":
-        smooth = {n: SmoothScores.fit(sample[n].values) for n, s in self.numeric.items() if isinstance(s, NormalScores)}
+        smooth = {
+            n: SmoothScores.fit(sample[n].values)
+            for n, s in self.numeric.items()
+            if isinstance(s, NormalScores)
+        }
         return replace(self, numeric=self.numeric | smooth)
 
     @property
@@ -72,7 +78,9 @@ class Space:
 
     def levels(self, rows: Rows) -> Array:
         """Each row's line in `level_points`."""
-        digits = [s.levels(rows[name].values) for name, s in self.numeric.items() if isinstance(s, NormalScores)]
+        digits = [
+            s.levels(rows[name].values) for name, s in self.numeric.items() if isinstance(s, NormalScores)
+        ]
         digits += [rows[name].values + 1 for name in self.categories]
         return digits[0] if len(digits) == 1 else np.ravel_multi_index(digits, self._level_counts())
 
@@ -125,10 +133,14 @@ def fingerprint(rows: Rows, names: Sequence[str]) -> int:
         column = rows[name]
         if column.kind in (CATEGORY, TEXT):
             total += zlib.crc32(_value_codes(column).astype("<i8").tobytes())
-            total += zlib.crc32(bytes(len(text) % 256 for text in column.values)) if column.kind == TEXT else 0
+            total += (
+                zlib.crc32(bytes(len(text) % 256 for text in column.values)) if column.kind == TEXT else 0
+            )
         else:
             steps = np.diff(column.values.reshape(len(rows), -1)[:, 0])
-            total += zlib.crc32(np.packbits(steps > 0).tobytes()) + zlib.crc32(np.packbits(steps < 0).tobytes())
+            total += zlib.crc32(np.packbits(steps > 0).tobytes()) + zlib.crc32(
+                np.packbits(steps < 0).tobytes()
+            )
     return total
 
 

@@ -54,7 +54,9 @@ def block_rows(sides: Sequence[Side]) -> int:
     return max(1024, _BLOCK_CELLS // max(computed, 1))
 
 
-def sum_block(encode: Encoder, problems: Sequence[Problem], units: Units | None, step: int, rows: Rows) -> Sums:
+def sum_block(
+    encode: Encoder, problems: Sequence[Problem], units: Units | None, step: int, rows: Rows
+) -> Sums:
     sums = Sums()
     unit = units(rows) if units else np.zeros(len(rows), int)
     if (unit[1:] < unit[:-1]).any():
@@ -83,7 +85,11 @@ def add_sides(sums: Sums, sides: Sequence[Side], problems: Sequence[Problem], un
 
 
 def _cut(side: Side, rows: Array | slice) -> Side:
-    return Side([view[rows] for view in side.views]) if side.codes is None else Side(side.views, side.codes[rows])
+    return (
+        Side([view[rows] for view in side.views])
+        if side.codes is None
+        else Side(side.views, side.codes[rows])
+    )
 
 
 def _add_unit(sums: Sums, sides: Sequence[Side], problems: Sequence[Problem], unit: int, count: int) -> None:

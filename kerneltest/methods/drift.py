@@ -21,7 +21,13 @@ from kerneltest.options import Options
 from kerneltest.result import Result
 
 _JOINT_SCALES: dict[tuple[Role, ...], float] = {(1,): 4, (CURVE,): 3, (1 / 2,): 2, (1 / 4,): 1}
-_COLUMN_SCALES: dict[tuple[Role, ...], float] = {(1,): 2, (TREND,): 2, (CURVE,): 2, (1 / 4,): 1, (1 / 16,): 0.5}
+_COLUMN_SCALES: dict[tuple[Role, ...], float] = {
+    (1,): 2,
+    (TREND,): 2,
+    (CURVE,): 2,
+    (1 / 4,): 1,
+    (1 / 16,): 0.5,
+}
 # Shares of the level.
 _SHARES = {"joint": 0.35, "values": 0.5, "missing": 0.15}
 _GAP = "\0missing "
@@ -47,7 +53,6 @@ class _WhenPresent:
     name: str
     means: list[Array]
 
-
     @classmethod
     def fit(cls, variable: Variable, name: str, sample: Rows) -> "_WhenPresent":
         side, missing = variable(sample), sample[name].missing()
@@ -57,7 +62,9 @@ class _WhenPresent:
     def __call__(self, rows: Rows) -> Side:
         side, missing = self.variable(rows), rows[self.name].missing()
         if side.codes is None:
-            return Side([np.where(missing[:, None], 0, view - mean) for view, mean in zip(side.views, self.means)])
+            return Side(
+                [np.where(missing[:, None], 0, view - mean) for view, mean in zip(side.views, self.means)]
+            )
         views = [np.vstack([view - mean, np.zeros(len(mean))]) for view, mean in zip(side.views, self.means)]
         return Side(views, np.where(missing, len(side.views[0]), side.codes))
 
@@ -72,7 +79,10 @@ class _Subtest:
 
 
 def _annotated(source: int, gappy: Sequence[str], rows: Rows) -> Rows:
-    gaps = {_GAP + n: Column(_GAP + n, CATEGORY, rows[n].missing().astype(np.int8), ("", "missing")) for n in gappy}
+    gaps = {
+        _GAP + n: Column(_GAP + n, CATEGORY, rows[n].missing().astype(np.int8), ("", "missing"))
+        for n in gappy
+    }
     label = Column(SOURCE, CATEGORY, np.full(len(rows), source, np.int8), ("reference", "current"))
     return Rows(rows.columns | gaps | {SOURCE: label}, rows.position)
 
@@ -82,7 +92,9 @@ def _missing_counts(names: Sequence[str], rows: Rows) -> Array:
 
 
 def _subtests(data: Dataset, names: Sequence[str], gappy: Sequence[str], options: Options) -> list[_Subtest]:
-    def subtest(kind: str, column: str, columns: list[str], scales: dict[tuple[Role, ...], float]) -> _Subtest:
+    def subtest(
+        kind: str, column: str, columns: list[str], scales: dict[tuple[Role, ...], float]
+    ) -> _Subtest:
         variable = fit_variable(data, columns, options, [roles[0] for roles in scales], binned=data.n > 5000)
         masked = kind == "values" and column in gappy
         encode = _WhenPresent.fit(variable, column, data.sample) if masked else variable
@@ -93,7 +105,9 @@ def _subtests(data: Dataset, names: Sequence[str], gappy: Sequence[str], options
         scales = _JOINT_SCALES if len(names) > 1 else _COLUMN_SCALES
         found.append(subtest("joint", "", [*names, *(_GAP + name for name in gappy)], scales))
     if options.method == "all":
-        found += [subtest("values", n, [n], _COLUMN_SCALES) for n in names if not data.sample[n].missing().all()]
+        found += [
+            subtest("values", n, [n], _COLUMN_SCALES) for n in names if not data.sample[n].missing().all()
+        ]
         found += [subtest("missing", name, [_GAP + name], {(1,): 1}) for name in gappy]
     return found
 
@@ -112,7 +126,9 @@ def _effect(pairing: Pairing, samples: Sequence[Side], sizes: Sequence[int]) -> 
     for (view, _), cross in zip(pairing.pairs, pairing.cross):
         gap = cross[:, 0]
         covariances = [np.atleast_2d(np.cov(side.rows(view), rowvar=False)) for side in samples]
-        unbiased = gap @ gap - sum(np.trace(covariance) / size for covariance, size in zip(covariances, sizes))
+        unbiased = gap @ gap - sum(
+            np.trace(covariance) / size for covariance, size in zip(covariances, sizes)
+        )
         total = np.linalg.norm((covariances[0] + covariances[1]) / 2 + np.outer(gap, gap) / 4)
         effects.append(float(unbiased / (4 * total)) if pairing.x.trace(view) > 0 and total > 0 else 0.0)
     return min(max(effects), 1.0)
@@ -164,9 +180,13 @@ def drift(
     options: Options,
 ) -> Result:
     """Null: both tables come from one distribution. MMD (Gretton et al., 2012) as HSIC against the table's label."""
-    missing = [table.sum(partial(_missing_counts, names), "Counting") / table.n for table in (reference, current)]
+    missing = [
+        table.sum(partial(_missing_counts, names), "Counting") / table.n for table in (reference, current)
+    ]
     gappy = [name for name, share in zip(names, missing[0] + missing[1]) if share]
-    tables = [table.changed(partial(_annotated, source, gappy)) for source, table in enumerate((reference, current))]
+    tables = [
+        table.changed(partial(_annotated, source, gappy)) for source, table in enumerate((reference, current))
+    ]
     pooled = replace(tables[0].followed_by(tables[1], options.seed), notes=list(notes))
     subtests = _subtests(pooled, names, gappy, options)
     if not subtests:
@@ -176,11 +196,15 @@ def drift(
 
     label = len(subtests)
     problems = [
-        Problem(index, label, [(view, 0) for (view,) in subtest.scales], np.array(list(subtest.scales.values())))
+        Problem(
+            index, label, [(view, 0) for (view,) in subtest.scales], np.array(list(subtest.scales.values()))
+        )
         for index, subtest in enumerate(subtests)
     ]
     source = pooled.sample[SOURCE].values
-    serial = options.row_mode == "auto" and any(_looks_serial(s.encode(pooled.sample), source) for s in subtests)
+    serial = options.row_mode == "auto" and any(
+        _looks_serial(s.encode(pooled.sample), source) for s in subtests
+    )
     encode = Sides([*(subtest.encode for subtest in subtests), _Label(current.n / pooled.n)])
     units = table_units(pooled, tables, serial, options)
     pairings = measure(pooled, encode, problems, options, units, [serial] * label)
@@ -198,12 +222,15 @@ def drift(
         row = {"kind": subtest.kind, "pvalue": pvalue, "pvalue_adjusted": adjusted, "effect": effects[index]}
         if subtest.column:
             columns = [table.sample[subtest.column] for table in tables]
-            for key, column, gaps, extra in zip(("reference", "current"), columns, missing, _label_shares(columns)):
+            for key, column, gaps, extra in zip(
+                ("reference", "current"), columns, missing, _label_shares(columns)
+            ):
                 row[key] = _summary(column, gaps[names.index(subtest.column)]) | extra
             row["column"] = subtest.column
         listed.append(row | {"changed": adjusted <= options.alpha})
 
-    top = ranked[0]
+    # Whole rows say more than one column, so the joint witness is preferred if it saw the change.
+    top = 0 if pvalues[0][1] <= options.alpha else ranked[0]
     witnesses = [side.rows(0) @ pairings[top].cross[0][:, 0] for side in samples[top]]
     leading = list(dict.fromkeys([*(subtests[i].column for i in ranked if subtests[i].column), *names]))
     offset = reference.n + reference.n_dropped
@@ -227,7 +254,11 @@ def drift(
         effect=max(effects),
         settings={
             **feature_settings(options, [described]),
-            "strongest": {"kind": subtests[strongest].kind, "column": subtests[strongest].column, **described},
+            "strongest": {
+                "kind": subtests[strongest].kind,
+                "column": subtests[strongest].column,
+                **described,
+            },
             "kinds": {name: pooled.sample[name].kind for name in names},
         },
         details=details,

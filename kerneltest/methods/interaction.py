@@ -86,10 +86,13 @@ def _interaction_measure(data: Dataset, variables: list[Variable], options: Opti
     count = len(variables)
     weights = view_sets(variables, {(role,) * count: weight for role, weight in _SCALES.items()})
     cells = _CELLS if data.whole else _CELLS_LARGE_TABLE
-    cells = _CELLS_EXACT if options.exact else max(cells, 3**count) * (1 if options.bandwidth == "auto" else 8)
+    cells = (
+        _CELLS_EXACT if options.exact else max(cells, 3**count) * (1 if options.bandwidth == "auto" else 8)
+    )
     scales = [list(zip(views, _ranks(variables, views, cells))) for views in weights]
     described = [
-        [_trimmed(variable, view, rank) for variable, (view, rank) in zip(variables, scale)] for scale in scales
+        [_trimmed(variable, view, rank) for variable, (view, rank) in zip(variables, scale)]
+        for scale in scales
     ]
     if options.exact:
         _check_exact(data.n, variables, scales)
@@ -101,7 +104,9 @@ def _interaction_measure(data: Dataset, variables: list[Variable], options: Opti
     for start in range(0, len(splits(count)), 3):
         groups = [group for split in splits(count)[start : start + 3] for group in split]
         encode = _SplitSides(variables, scales, [item.for_groups(groups) for item in moments], groups)
-        problems = [Problem(i, i + 1, pairs, np.array(list(weights.values()))) for i in range(0, len(groups), 2)]
+        problems = [
+            Problem(i, i + 1, pairs, np.array(list(weights.values()))) for i in range(0, len(groups), 2)
+        ]
         pairings += measure(data, encode, problems, options)
     statistics = [item.streitberg() for item in moments] if count > 3 and data.whole else []
     listed = [{"variables": views, "weight": weight} for views, weight in zip(described, weights.values())]
@@ -120,7 +125,9 @@ def _check_exact(n: int, variables: Sequence[Variable], scales: Sequence[Sequenc
         cells = np.prod(ranks, dtype=float)
         if cells > _CELLS_EXACT or n * cells / min(ranks) > 10 * _CELLS_EXACT:
             needed = 24 * max(cells, n * cells / min(ranks)) / 1e9
-            raise InputError(f"--exact on these variables needs about {needed:,.0f} GB. Leave it out, or use fewer rows.")
+            raise InputError(
+                f"--exact on these variables needs about {needed:,.0f} GB. Leave it out, or use fewer rows."
+            )
 
 
 @dataclass(frozen=True)
@@ -134,14 +141,19 @@ class _GramSides:
         sides = [variable(rows) for variable in self.variables]
         features = [[side.rows(view) for side, view in zip(sides, views)] for views in self.views]
         groups = [group for split in splits(3) for group in split]
-        return [Side([row_products([own[v] for v in group], compress=True) for own in features]) for group in groups]
+        return [
+            Side([row_products([own[v] for v in group], compress=True) for own in features])
+            for group in groups
+        ]
 
 
 def _exact_lancaster(data: Dataset, variables: list[Variable], options: Options) -> _Measured:
     weights = view_sets(variables, {(role,) * 3: weight for role, weight in _SCALES.items()})
     pairs = [(scale, scale) for scale in range(len(weights))]
     problems = [Problem(i, i + 1, pairs, np.array(list(weights.values()))) for i in (0, 2, 4)]
-    described = [[variable.views[view].describe() for variable, view in zip(variables, views)] for views in weights]
+    described = [
+        [variable.views[view].describe() for variable, view in zip(variables, views)] for views in weights
+    ]
     listed = [{"variables": views, "weight": weight} for views, weight in zip(described, weights.values())]
     pairings = measure(data, _GramSides(variables, list(weights)), problems, options)
     return _Measured(pairings, {**feature_settings(options, described[0]), "scales": listed})
@@ -150,7 +162,9 @@ def _exact_lancaster(data: Dataset, variables: list[Variable], options: Options)
 def _factorisation(data: Dataset, groups: Sequence[Sequence[str]], options: Options) -> _Measured:
     pairings, views = [], []
     for split in splits(len(groups)):
-        sides = [fit_variable(data, [name for v in group for name in groups[v]], options, ROLES) for group in split]
+        sides = [
+            fit_variable(data, [name for v in group for name in groups[v]], options, ROLES) for group in split
+        ]
         pairings += measure(data, Sides(sides), [pair_problem(sides, SCALES, SquaredNorm())], options)
         views += [side.views[0].describe() for side in sides]
     return _Measured(pairings, feature_settings(options, views))
@@ -158,7 +172,9 @@ def _factorisation(data: Dataset, groups: Sequence[Sequence[str]], options: Opti
 
 def _decide_each(pairings: Sequence[Pairing], options: Options) -> list[Outcome]:
     def outcome(pairing: Pairing) -> Outcome:
-        return settle(lambda mode: evidence(pairing, mode, options).decide(options.alpha), pairing.serial, options)
+        return settle(
+            lambda mode: evidence(pairing, mode, options).decide(options.alpha), pairing.serial, options
+        )
 
     return [outcome(pairing) for pairing in pairings]
 
@@ -169,7 +185,10 @@ def _weakest(outcomes: Sequence[Outcome], statistics: Sequence[float], alpha: fl
     both = {}
     if any(outcome.both for outcome in outcomes):
         modes = ("independent", "series")
-        both = {mode: max(outcome.both.get(mode, outcome.decision.pvalue) for outcome in outcomes) for mode in modes}
+        both = {
+            mode: max(outcome.both.get(mode, outcome.decision.pvalue) for outcome in outcomes)
+            for mode in modes
+        }
     decision = weakest.decision
     if statistics:
         decision = _in_units_of(decision, statistics[decision.scale]).agreeing(alpha)
@@ -178,7 +197,9 @@ def _weakest(outcomes: Sequence[Outcome], statistics: Sequence[float], alpha: fl
 
 def _in_units_of(decision: Decision, statistic: float) -> Decision:
     factor = statistic / decision.statistic if decision.statistic else 1.0
-    return replace(decision, statistic=statistic, threshold=decision.threshold * factor, draws=decision.draws * factor)
+    return replace(
+        decision, statistic=statistic, threshold=decision.threshold * factor, draws=decision.draws * factor
+    )
 
 
 def _row(pairing: Pairing, outcome: Outcome, alpha: float) -> dict[str, Any]:
@@ -219,14 +240,20 @@ def interaction(data: Dataset, groups: Sequence[Sequence[str]], options: Options
         method, measured = "lancaster", _exact_lancaster(data, variables, options)
     else:
         lean = [variable.only(list(_SCALES)) for variable in variables]
-        method, measured = "lancaster" if count == 3 else "streitberg", _interaction_measure(data, lean, options)
+        method, measured = (
+            "lancaster" if count == 3 else "streitberg",
+            _interaction_measure(data, lean, options),
+        )
     outcomes = _decide_each(measured.pairings, options)
     outcome = _weakest(outcomes, measured.statistics, alpha)
     subtests = [
         {"split": [[names[v] for v in group] for group in split], **_row(pairing, own, alpha)}
         for split, pairing, own in zip(splits(count), measured.pairings, outcomes)
     ]
-    details = {"subtests": subtests, "possible_splits": [s["split"] for s in subtests if s["verdict"] != REJECTED]}
+    details = {
+        "subtests": subtests,
+        "possible_splits": [s["split"] for s in subtests if s["verdict"] != REJECTED],
+    }
     if count == 3:
         pairs = list(combinations(range(3), 2))
         problems = [pair_problem([variables[i], variables[j]], SCALES, SquaredNorm(), i, j) for i, j in pairs]
@@ -235,7 +262,10 @@ def interaction(data: Dataset, groups: Sequence[Sequence[str]], options: Options
             {"pair": [names[i], names[j]], **_row(pairing, own, alpha)}
             for (i, j), pairing, own in zip(pairs, pairings, _decide_each(pairings, options))
         ]
-        details |= {"pairwise": pairwise, **(_v_structure(names, pairwise) if outcome.decision.pvalue <= alpha else {})}
+        details |= {
+            "pairwise": pairwise,
+            **(_v_structure(names, pairwise) if outcome.decision.pvalue <= alpha else {}),
+        }
     return conclude(
         data,
         options,
@@ -260,4 +290,8 @@ def _picture(data: Dataset, groups: Sequence[Sequence[str]], variables: Sequence
             witness = own @ direction
             witnesses[index] = witness / witness.std() if witness.std() else own[:, 0]
     rows = data.sample.take(shown)
-    return {"columns": [rows[group[0]] for group in groups], "witnesses": witnesses, "names": list(map(named, groups))}
+    return {
+        "columns": [rows[group[0]] for group in groups],
+        "witnesses": witnesses,
+        "names": list(map(named, groups)),
+    }

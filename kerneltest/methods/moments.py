@@ -50,7 +50,9 @@ class Moments:
     def moment(self, group: Group) -> Array:
         if group not in self.known:
             half = len(group) // 2
-            left, right = (row_products([self.features[v] for v in part]) for part in (group[:half], group[half:]))
+            left, right = (
+                row_products([self.features[v] for v in part]) for part in (group[:half], group[half:])
+            )
             self.known[group] = (left.T @ right / len(left)).reshape([self.ranks[v] for v in group])
         return self.known[group]
 
@@ -73,7 +75,10 @@ class Moments:
                 for part in combinations(group, size):
                     self.moment(part)
         light = copy(self)
-        light.features, light.known = [], {part: m for part, m in self.known.items() if len(part) < len(self.ranks) - 1}
+        light.features, light.known = (
+            [],
+            {part: m for part, m in self.known.items() if len(part) < len(self.ranks) - 1},
+        )
         return light
 
     def wick(self, features: Sequence[Array], group: Group) -> Array:

@@ -22,7 +22,9 @@ def nfsic_with_gradients(left: Array, right: Array, regulariser: float) -> tuple
     products = a * b
     mean = products.mean(axis=0)
     products -= mean
-    solved = np.linalg.solve(products.T @ products / n + regulariser * np.eye(len(mean)), mean).astype(a.dtype)
+    solved = np.linalg.solve(products.T @ products / n + regulariser * np.eye(len(mean)), mean).astype(
+        a.dtype
+    )
     by_product = np.outer(2 - 2 * (products @ solved), solved)
     gradients = []
     for own, other, spread in ((a, b, spreads[0]), (b, a, spreads[1])):
@@ -43,7 +45,9 @@ def with_products(values: Array) -> Array:
 
 
 def _values_only(side: Marginal, count: int) -> Marginal:
-    return Marginal(side.n, Side([side.views[0][:, :count]], side.side.codes), side.counts, [side.variances[0][:count]])
+    return Marginal(
+        side.n, Side([side.views[0][:, :count]], side.side.codes), side.counts, [side.variances[0][:count]]
+    )
 
 
 @dataclass(frozen=True, eq=False)

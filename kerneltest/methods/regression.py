@@ -32,9 +32,24 @@ class Basis:
     joint: FeatureMap
     alone: Sequence[FeatureMap] = ()
 
+    def _parts(self, points: Points) -> list[tuple[FeatureMap, Points]]:
+        return [
+            (self.joint, points),
+            *((one, Points.of(points.numeric[:, [i]])) for i, one in enumerate(self.alone)),
+        ]
+
     def __call__(self, points: Points) -> Array:
-        columns = [one(Points.of(points.numeric[:, [axis]])) for axis, one in enumerate(self.alone)]
-        return np.hstack([self.joint(points), *columns])
+        return np.hstack([features(own) for features, own in self._parts(points)])
+
+    def predict(self, points: Points, coefficients: Array) -> Array:
+        """The features times the coefficients, without forming the features."""
+        total = np.zeros((len(points), coefficients.shape[1]))
+        for features, own in self._parts(points):
+            weights, coefficients = np.vsplit(coefficients, [len(features.offset)])
+            total += replace(
+                features, projection=features.projection @ weights, offset=features.offset @ weights
+            )(own)
+        return total
 
 
 @dataclass(frozen=True)
@@ -57,7 +72,10 @@ class Regression:
 
     def trend(self, points: Points) -> Array:
         """The part that is never shrunk: a mean for each category and a slope for each number."""
-        levels = [points.codes[:, [i]] == np.arange(1, count) for i, count in enumerate(self.space.categories.values())]
+        levels = [
+            points.codes[:, [i]] == np.arange(1, count)
+            for i, count in enumerate(self.space.categories.values())
+        ]
         return np.hstack([np.ones((len(points), 1)), points.numeric[:, : self.linear_columns], *levels])
 
     def residuals(self, rows: Rows, targets: Array) -> Array:
@@ -65,8 +83,10 @@ class Regression:
         for start in range(0, len(rows), _BLOCK_ROWS):
             block = slice(start, start + _BLOCK_ROWS)
             points = self.space.points(rows.take(block))
+            trend = self.trend(points)
             for fit in self.fits:
-                residuals[block, fit.targets] -= np.hstack([self.trend(points), fit.basis(points)]) @ fit.coefficients
+                linear, curved = np.vsplit(fit.coefficients, [trend.shape[1]])
+                residuals[block, fit.targets] -= trend @ linear + fit.basis.predict(points, curved)
         return residuals
 
     def refit(self, data: Dataset, targets: Targets) -> "Regression":
@@ -96,7 +116,9 @@ def _solve(gram: Array, moments: Array, ridges: Array, free: int) -> Array:
     coefficients = np.empty_like(moments)
     for ridge in np.unique(ridges):
         penalty = np.where(np.arange(len(gram)) < free, 1e-11 * gram[0, 0], ridge)
-        coefficients[:, ridges == ridge] = np.linalg.solve(gram + np.diag(penalty), moments[:, ridges == ridge])
+        coefficients[:, ridges == ridge] = np.linalg.solve(
+            gram + np.diag(penalty), moments[:, ridges == ridge]
+        )
     return coefficients
 
 
@@ -104,6 +126,7 @@ class Tuner:
     """Candidate bases with their spectra, which give every ridge's leave-one-out error at once."""
 
     def __init__(self, data: Dataset, names: Sequence[str], options: Options) -> None:
+        self.whole = data.whole
         self.space = Space.fit(data, names, options).smoothed(data.sample)
         levels, most_levels = sum(self.space.categories.values()), min(max(data.n // 4, 4), _MOST_LEVELS)
         if levels > most_levels:
@@ -119,7 +142,9 @@ class Tuner:
         directions, sizes, _ = np.linalg.svd(self.blank.trend(points), full_matrices=False)
         self.trend_basis = directions[:, sizes > 1e-8 * sizes[0]]
         most = int(np.clip(4 * data.n**0.5, 100, 400))
-        self.candidates = [(basis, *self._spectrum(basis(points))) for basis in _bases(self.space, pool, most, rng)]
+        self.candidates = [
+            (basis, *self._spectrum(basis(points))) for basis in _bases(self.space, pool, most, rng)
+        ]
 
     def _detrended(self, values: Array) -> Array:
         return values - self.trend_basis @ (self.trend_basis.T @ values)
@@ -144,9 +169,20 @@ class Tuner:
                 residuals = detrended - directions @ (shrinkage[:, [step]] * loadings)
                 errors[index, step] = (1 - leverage[:, step]) ** -2 @ residuals**2
             degrees[index] = leverage.sum(axis=0)
+        if not self.whole:
+            # Each basis costs a pass over every row, so a large table keeps the two that serve best together.
+            relative = errors.min(axis=1) / (errors.min(axis=(0, 1)) + 1e-300)
+            pair_errors = np.minimum(relative[:, None], relative).sum(axis=2)
+            kept = np.unravel_index(pair_errors.argmin(), pair_errors.shape)
+            errors[np.setdiff1d(np.arange(len(errors)), kept)] = np.inf
         chosen, steps = np.divmod(errors.reshape(-1, targets.shape[1]).argmin(axis=0), len(_RIDGES))
         fits = [
-            Fit(self.candidates[index][0], np.flatnonzero(chosen == index), _RIDGES[steps[chosen == index]], np.empty(0))
+            Fit(
+                self.candidates[index][0],
+                np.flatnonzero(chosen == index),
+                _RIDGES[steps[chosen == index]],
+                np.empty(0),
+            )
             for index in np.unique(chosen)
         ]
         return replace(self.blank, fits=fits, degrees=list(degrees[chosen, steps]))
@@ -163,14 +199,19 @@ def _bases(space: Space, pool: Pool, most: int, rng: np.random.Generator) -> lis
     def resolvable(fraction: float) -> bool:
         return fraction >= 1 / 2 or np.mean(np.exp(-distances / (fraction * median) ** 2)) * most >= 1
 
-    joint = {fraction: features(points, fraction * median, most) for fraction in filter(resolvable, _FRACTIONS)}
+    joint = {
+        fraction: features(points, fraction * median, most) for fraction in filter(resolvable, _FRACTIONS)
+    }
     bases = [Basis(one) for one in joint.values()]
     width = points.numeric.shape[1]
     if 1 <= width <= 30 and len(space.names) > 1:
         # Many conditioners leave no near neighbours, but their effects often just add up.
         for fraction in _COLUMN_FRACTIONS:
             columns = [Points.of(points.numeric[:, [axis]]) for axis in range(width)]
-            alone = [features(one, fraction * (one.numeric.std() or 1), max(8, 2 * most // width)) for one in columns]
+            alone = [
+                features(one, fraction * (one.numeric.std() or 1), max(8, 2 * most // width))
+                for one in columns
+            ]
             bases.append(Basis(joint[1].rescaled(np.full(min(len(joint[1].offset), most // 2), 0.5)), alone))
     return bases
 

@@ -36,7 +36,9 @@ def table_units(pooled: Dataset, tables: Sequence[Dataset], serial: bool, option
         if len(np.intersect1d(*keys)):
             return KeyRanges.fit(pooled.sample, _MOST_CLUSTERS)
         most = min(_MOST_CLUSTERS / max(map(len, keys)), 1)
-        return _PerTable([KeyRanges.fit(t.sample, max(1, int(most * len(own)))) for t, own in zip(tables, keys)])
+        return _PerTable(
+            [KeyRanges.fit(t.sample, max(1, int(most * len(own)))) for t, own in zip(tables, keys)]
+        )
     shiftable = pooled.whole and 2 / options.level <= pooled.n <= SHIFT_ROWS
     if options.null == "bootstrap" or ((serial or options.row_mode == "series") and not shiftable):
         return _PerTable([KeyRanges.fit(table.sample, _STRETCHES) for table in tables])
@@ -60,7 +62,9 @@ def _relabel_clusters(pairing: Pairing, resamples: int, options: Options) -> Res
             f"{count - chosen} and {chosen} clusters are too few to show anything at level {options.level:.3g}. "
             "Use more clusters in the reference, or a finer --group column."
         )
-    labels = np.random.default_rng([options.seed, 8]).permuted(np.tile(in_current, (resamples, 1)), axis=1) * 1.0
+    labels = (
+        np.random.default_rng([options.seed, 8]).permuted(np.tile(in_current, (resamples, 1)), axis=1) * 1.0
+    )
     sizes = labels @ rows
     contrast = labels / sizes[:, None] - (1 - labels) / (pairing.n - sizes)[:, None]
     edges = np.cumsum([view.shape[1] for view in pairing.x.views])[:-1]
@@ -114,7 +118,9 @@ class Combined:
             found = shifts(pairing, count, options.seed)
         else:
             permuting = mode == "independent" and options.null == "auto"
-            found = evidence(pairing, mode, replace(options, null="permutation") if permuting else options, count)
+            found = evidence(
+                pairing, mode, replace(options, null="permutation") if permuting else options, count
+            )
         self._each[mode] = [_only(found, list(range(a, b))) for a, b in zip(self._starts, self._starts[1:])]
         if isinstance(found, Resampled):
             self._together[mode] = found
@@ -125,7 +131,9 @@ class Combined:
             evidence(pairing, mode, self.options, self.options.resample_count(share), MOST_STRAIN / 4)
             for pairing, share in zip(self.pairings, self.shares)
         ]
-        decisions = [each.decide(self.options.alpha * share) for each, share in zip(self._each[mode], self.shares)]
+        decisions = [
+            each.decide(self.options.alpha * share) for each, share in zip(self._each[mode], self.shares)
+        ]
         best = int(np.argmin([decision.pvalue for decision in decisions] / self.shares))
         pvalue = min(decisions[best].pvalue / self.shares[best], 1.0)
         scale = int(self._starts[best]) + decisions[best].scale

@@ -16,7 +16,11 @@ _FEWEST_DF = 0.3
 
 def checked_covariance(model: Model, name: str, value: Any) -> Array:
     d = model.dimension
-    matrix = model.array(name, value, positive=True) * np.eye(d) if np.isscalar(value) else model.array(name, value, (d, d))
+    matrix = (
+        model.array(name, value, positive=True) * np.eye(d)
+        if np.isscalar(value)
+        else model.array(name, value, (d, d))
+    )
     if not np.allclose(matrix, matrix.T, rtol=1e-8, atol=0) or not positive_definite(matrix):
         raise InputError(f"{model.name}: {name} must be a symmetric, positive definite {d} by {d} matrix.")
     return matrix
@@ -28,7 +32,9 @@ def positive_definite(matrix: Array) -> bool:
 
 
 def scatter(centred: Array, weights: Array | None = None) -> Array:
-    matrix = centred.T @ (centred / len(centred) if weights is None else centred * (weights / weights.sum())[:, None])
+    matrix = centred.T @ (
+        centred / len(centred) if weights is None else centred * (weights / weights.sum())[:, None]
+    )
     if not positive_definite(matrix):
         raise InputError(
             "the fitted covariance is not positive definite: a column repeats one value or follows from the "
@@ -50,7 +56,13 @@ def second_moment_scores(white: Array, weights: Array | float, identity: Array |
 class Normal(Model):
     name = "normal"
     parameters: ClassVar[tuple[str, ...]] = ("mean", "cov")
-    aliases: ClassVar[dict[str, str]] = {"sd": "sd", "mu": "mean", "loc": "mean", "sigma": "sd", "scale": "sd"}
+    aliases: ClassVar[dict[str, str]] = {
+        "sd": "sd",
+        "mu": "mean",
+        "loc": "mean",
+        "sigma": "sd",
+        "scale": "sd",
+    }
     multivariate = True
 
     def canonical(self, name: str, value: Any) -> tuple[str, Any]:
@@ -61,7 +73,11 @@ class Normal(Model):
     def checked(self, name: str, value: Any) -> Any:
         if name == "df":
             return float(self.array(name, value, positive=True))
-        return checked_covariance(self, name, value) if name == "cov" else self.array(name, value, (self.dimension,))
+        return (
+            checked_covariance(self, name, value)
+            if name == "cov"
+            else self.array(name, value, (self.dimension,))
+        )
 
     def _white(self, x: Array) -> tuple[Array, Array]:
         matrix = whitening(self.values["cov"])
@@ -87,7 +103,9 @@ class Normal(Model):
 
     def parameter_scores(self, x: Array) -> Array:
         white, _ = self._white(x)
-        return self._free_columns(x, mean=white, cov=second_moment_scores(white, 1.0) if "cov" in self.free else white)
+        return self._free_columns(
+            x, mean=white, cov=second_moment_scores(white, 1.0) if "cov" in self.free else white
+        )
 
     def describe(self) -> dict[str, Any]:
         if self.dimension > 1:
@@ -122,7 +140,9 @@ class StudentT(Normal):
 
     def sample(self, rng: np.random.Generator, n: int) -> Array:
         df = self.values["df"]
-        return self.values["mean"] + self._deviations(rng, n) / np.sqrt(rng.chisquare(df, (n, 1)) / df + 1e-60)
+        return self.values["mean"] + self._deviations(rng, n) / np.sqrt(
+            rng.chisquare(df, (n, 1)) / df + 1e-60
+        )
 
     def _df_score(self, radii: Array, df: float) -> Array:
         d = self.dimension
@@ -148,7 +168,9 @@ class StudentT(Normal):
                 information = information / 2 - d * (df + d + 4) / (df * (df + d) * (df + d + 2))
                 # The step is in 1/df, where the likelihood is close to a parabola.
                 step = self._df_score(radii, df).mean() / information / df**2
-                model = model.with_values(df=1 / np.clip(1 / df - step, 1 / _MOST_DF, min(1 / df + 0.3, 1 / _FEWEST_DF)))
+                model = model.with_values(
+                    df=1 / np.clip(1 / df - step, 1 / _MOST_DF, min(1 / df + 0.3, 1 / _FEWEST_DF))
+                )
             weights = model._weights(radii)
             if np.sqrt(np.mean((weights - previous) ** 2)) < 1e-3 / np.sqrt(len(x)):
                 break
@@ -161,7 +183,10 @@ class StudentT(Normal):
     def parameter_scores(self, x: Array) -> Array:
         radii, white, _ = self._radii(x)
         weights = self._weights(radii)[:, None]
-        scores = {"mean": weights * white, "cov": second_moment_scores(white, weights) if "cov" in self.free else white}
+        scores = {
+            "mean": weights * white,
+            "cov": second_moment_scores(white, weights) if "cov" in self.free else white,
+        }
         # At its cap df was not fitted, but stopped.
         if self.values["df"] < 0.999 * _MOST_DF:
             scores["df"] = self._df_score(radii, self.values["df"])

@@ -21,7 +21,13 @@ _PRIOR_ROWS = 1e-3
 class Mixture(Model):
     name = "gmm"
     parameters = ("weights", "means", "covs")
-    aliases: ClassVar[dict[str, str]] = {"k": "k", "sds": "sds", "sd": "sds", "covariances": "covs", "mean": "means"}
+    aliases: ClassVar[dict[str, str]] = {
+        "k": "k",
+        "sds": "sds",
+        "sd": "sds",
+        "covariances": "covs",
+        "mean": "means",
+    }
     multivariate = True
 
     def __init__(self, given: Mapping[str, Any], dimension: int) -> None:
@@ -43,7 +49,9 @@ class Mixture(Model):
         if name == "means":
             return self.array(name, value, (k, d))
         if name == "covs":
-            return np.array([checked_covariance(self, name, one) for one in self.array(name, value, (k, d, d))])
+            return np.array(
+                [checked_covariance(self, name, one) for one in self.array(name, value, (k, d, d))]
+            )
         weights = self.array(name, value, (k,), positive=True)
         if abs(weights.sum() - 1) > 0.011:
             raise InputError(f"gmm: weights must add up to 1, not {weights.sum():g}.")
@@ -57,7 +65,9 @@ class Mixture(Model):
         """For d by n rows: log densities, responsibilities (k, n), whitened rows (k, d, n) and the whiteners."""
         matrices = whitening(self.values["covs"])
         white = matrices.swapaxes(1, 2) @ (columns - self.values["means"][:, :, None])
-        heights = np.log(self.values["weights"]) + np.log(np.diagonal(matrices, 0, 1, 2) / np.sqrt(2 * np.pi)).sum(1)
+        heights = np.log(self.values["weights"]) + np.log(
+            np.diagonal(matrices, 0, 1, 2) / np.sqrt(2 * np.pi)
+        ).sum(1)
         logs = heights[:, None] - np.einsum("kdn,kdn->kn", white, white) / 2
         top = logs.max(axis=0)
         shares = np.exp(np.maximum(logs - top, -100))
@@ -98,7 +108,9 @@ class Mixture(Model):
         prior = spread.sum(axis=0) / counts.sum() + 1e-6 * self.values["covs"].mean(axis=0) + self.floor
         covs = (spread + _PRIOR_ROWS * prior) / (sizes + _PRIOR_ROWS)
         means = self.values["means"] + (roots @ shift)[:, :, 0]
-        return self.with_values(weights=counts / counts.sum(), means=means, covs=(covs + covs.swapaxes(1, 2)) / 2), likelihood
+        return self.with_values(
+            weights=counts / counts.sum(), means=means, covs=(covs + covs.swapaxes(1, 2)) / 2
+        ), likelihood
 
     def _climb(self, x: Array, steps: int) -> tuple[Self, float]:
         model, best, blocks = self, -np.inf, self._blocks(x)
@@ -131,12 +143,16 @@ class Mixture(Model):
         model = self
         if any(name not in self.values for name in self.free):
             if len(x) < self.count * (self.dimension + 2):
-                raise InputError(f"gmm(k={self.count}) needs at least {self.count * (self.dimension + 2)} rows. Lower k.")
+                raise InputError(
+                    f"gmm(k={self.count}) needs at least {self.count * (self.dimension + 2)} rows. Lower k."
+                )
             covariance = scatter(x - x.mean(axis=0))
             model = self.with_values()
             model.floor = 1e-9 * np.diag(np.diag(covariance))
             some = x[rng.permutation(len(x))[: max(_RESTART_ROWS, 40 * self.count)]]
-            tries = [model._start(some, covariance, rng)._climb(some, _RESTART_STEPS) for _ in range(_RESTARTS)]
+            tries = [
+                model._start(some, covariance, rng)._climb(some, _RESTART_STEPS) for _ in range(_RESTARTS)
+            ]
             model = max(tries, key=lambda found: (not found[0]._collapsed(len(some)), found[1]))[0]
             if len(x) > 40_000:
                 model = model._climb(x[rng.choice(len(x), 20_000, replace=False)], 300)[0]

@@ -45,7 +45,9 @@ def most_related(columns: Sequence[Column], witness: Array) -> Column:
 
 
 def _name_axis(axis: Any, column: Column) -> None:
-    axis.set_label_text(label(column.name) + {TEXT: " (length)", EMBEDDING: " (first coordinate)"}.get(column.kind, ""))
+    axis.set_label_text(
+        label(column.name) + {TEXT: " (length)", EMBEDDING: " (first coordinate)"}.get(column.kind, "")
+    )
     slant = {"rotation": 30, "ha": "right"} if axis.axis_name == "x" else {}
     if column.kind == CATEGORY and len(column.labels) <= _MOST_TICKS:
         axis.set_ticks(range(len(column.labels)), [label(text, 14) for text in column.labels], **slant)
@@ -61,7 +63,9 @@ def name_axes(axes: Any, x: Column, y: Column) -> None:
 
 def scatter(axes: Any, x: Axis, y: Axis, colour: Any, title: str) -> None:
     columns, rng = (_column(x), _column(y)), np.random.default_rng(0)
-    places = [positions(c) + (rng.uniform(-0.25, 0.25, len(c.values)) if c.kind == CATEGORY else 0) for c in columns]
+    places = [
+        positions(c) + (rng.uniform(-0.25, 0.25, len(c.values)) if c.kind == CATEGORY else 0) for c in columns
+    ]
     axes.scatter(*places, 9 if len(places[0]) < 1000 else 4, colour, alpha=0.6, linewidths=0, rasterized=True)
     name_axes(axes, *columns)
     axes.set_title(title)
@@ -70,7 +74,9 @@ def scatter(axes: Any, x: Axis, y: Axis, colour: Any, title: str) -> None:
 def heat(axes: Any, grids: Sequence[Array], values: Array, meaning: str) -> None:
     size = float(np.abs(values).max()) or 1.0
     smooth = "gouraud" if min(values.shape) > 30 else "nearest"
-    mesh = axes.pcolormesh(*grids, values, cmap="RdBu_r", vmin=-size, vmax=size, shading=smooth, rasterized=True)
+    mesh = axes.pcolormesh(
+        *grids, values, cmap="RdBu_r", vmin=-size, vmax=size, shading=smooth, rasterized=True
+    )
     axes.figure.colorbar(mesh, ax=axes, label=meaning, ticks=[0])
 
 
@@ -82,8 +88,20 @@ def compare(axes: Any, reference: Column, current: Column) -> None:
     else:
         low, high = np.quantile(pooled, [0.005, 0.995]) if len(pooled) else (0, 0)
         edges = np.linspace(low, high, 36) if high > low else np.array([low - 0.5, low + 0.5])
-    for values, column, name, colour in zip(present, (reference, current), ("reference", "current"), (BLUE, RED)):
-        axes.stairs(np.histogram(values, edges)[0] / len(column.values), edges, color=colour, label=name, fill=True, alpha=0.45)
+        if not (pooled % 1).any():
+            width = max(1, round((high - low) / 30))
+            edges = np.arange(np.floor(low) - 0.5, high + width, width)
+    for values, column, name, colour in zip(
+        present, (reference, current), ("reference", "current"), (BLUE, RED)
+    ):
+        axes.stairs(
+            np.histogram(values, edges)[0] / len(column.values),
+            edges,
+            color=colour,
+            label=name,
+            fill=True,
+            alpha=0.45,
+        )
     _name_axis(axes.xaxis, current)
     axes.set_ylabel("share of rows")
     axes.legend(frameon=False)
@@ -98,7 +116,7 @@ def null(axes: Any, result: Result) -> None:
         axes.set_xscale("log")
         axes.xaxis.set_major_formatter("{x:g}")
         axes.xaxis.set_minor_formatter("")
-        edges = np.geomspace(low, high, 60)
+        edges = np.geomspace(max(low, float(np.median(draws)) / 30), high, 60)
     else:
         edges = np.linspace(low, high if high > low else low + 1, 50)
         axes.locator_params(axis="x", nbins=4)
@@ -106,4 +124,5 @@ def null(axes: Any, result: Result) -> None:
     axes.axvline(result.threshold, color="black", linestyle="--", linewidth=1, label="threshold")
     axes.axvline(result.statistic, color=RED, linewidth=2, label="observed")
     axes.set(title="Null distribution", xlabel="statistic", yticks=[])
-    axes.legend(fontsize=8, loc="upper center")
+    axes.set_ylim(0, 1.3 * axes.get_ylim()[1])
+    axes.legend(fontsize=8, loc="upper center", framealpha=1)

@@ -39,12 +39,16 @@ def pvalue(value: float) -> str:
 
 
 def effect(value: float) -> str:
-    return f"{value:.3f}" if value >= 0.01 else f"{value:.2g}" if value >= 1e-4 or not value else f"{value:.0e}"
+    return (
+        f"{value:.3f}" if value >= 0.01 else f"{value:.2g}" if value >= 1e-4 or not value else f"{value:.0e}"
+    )
 
 
 def span(low: float, high: float) -> str:
     """Two ends with enough digits to tell them apart."""
-    digits = next((d for d in range(3, 16) if abs(high - low) > 10.0 ** (2 - d) * max(abs(low), abs(high))), 16)
+    digits = next(
+        (d for d in range(3, 16) if abs(high - low) > 10.0 ** (2 - d) * max(abs(low), abs(high))), 16
+    )
     return f"{number(low, digits)} to {number(high, digits)}"
 
 
@@ -67,7 +71,9 @@ def verdict(result: Result) -> str:
         return f"Rejected at level {result.alpha:g}: {found}.{small}"
     sentence = f"Not rejected at level {result.alpha:g}: these rows give no clear evidence of {sought}."
     if result.method in ("lancaster", "streitberg"):
-        return f"{sentence} That does not show that the variables split; --method factorisation can find more."
+        return (
+            f"{sentence} That does not show that the variables split; --method factorisation can find more."
+        )
     return f"{sentence} That does not rule it out."
 
 
@@ -93,6 +99,8 @@ def check_summary(check: Any) -> str:
     if isinstance(check, BrokenCheck):
         return check.error
     subtests = check.details.get("subtests", []) if check.test == "drift" and check.reject else []
-    changed = [f"{s['column']} ({change(s)})" if "column" in s else change(s) for s in subtests if s["changed"]]
+    changed = [
+        f"{s['column']} ({change(s)})" if "column" in s else change(s) for s in subtests if s["changed"]
+    ]
     what = f" Changed: {'; '.join(changed[:5])}." if changed else ""
     return f"Null: {check.null_hypothesis}. {verdict(check)}{what}"

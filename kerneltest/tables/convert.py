@@ -84,7 +84,9 @@ def _floats(values: pa.Array) -> Array:
 def _numbers(values: pa.Array, reading: Reading) -> Array:
     if not needs_values(values.type):
         return _finite(_floats(values))
-    plain = plain_numbers(values) if reading.numbers.decimal == "." and pa.types.is_string(values.type) else None
+    plain = (
+        plain_numbers(values) if reading.numbers.decimal == "." and pa.types.is_string(values.type) else None
+    )
     if plain is not None:
         return _finite(plain)
     strings = without_missing_words(as_strings(values))
@@ -108,7 +110,9 @@ def _categories(values: pa.Array, reading: Reading) -> Array:
 def _clusters(values: pa.Array, reading: Reading) -> Array:
     """A hash of each label, as there may be too many clusters to list."""
     encoded = as_strings(values).dictionary_encode()
-    digests = (hashlib.blake2b(label.encode(), digest_size=6).digest() for label in encoded.dictionary.to_pylist())
+    digests = (
+        hashlib.blake2b(label.encode(), digest_size=6).digest() for label in encoded.dictionary.to_pylist()
+    )
     hashes = np.array([*map(int.from_bytes, digests), np.nan])
     return hashes[pc.fill_null(encoded.indices, -1).to_numpy()]
 
@@ -128,7 +132,9 @@ def _embeddings(values: pa.Array, reading: Reading) -> Array:
     present = values.is_valid().to_numpy(zero_copy_only=False)
     ragged = pc.fill_null(pc.list_value_length(values), reading.width).to_numpy() != reading.width
     if ragged.any() or not reading.width:
-        raise _BadValue(np.argmax(ragged), f"is not a list of {reading.width or 'some'} numbers like the other rows.")
+        raise _BadValue(
+            np.argmax(ragged), f"is not a list of {reading.width or 'some'} numbers like the other rows."
+        )
     vectors = vectors if values.type.value_type == pa.float32() else vectors.astype(float)
     vectors[present] = _floats(values.drop_null().flatten()).reshape(-1, reading.width)
     vectors[np.isnan(vectors).any(axis=1)] = np.nan

@@ -34,7 +34,9 @@ _TOTAL = re.compile(r'"?(grand )?(totals?|sum)\b:?"?', re.IGNORECASE)
 
 def _only_member(path: Path) -> IO[bytes]:
     with zipfile.ZipFile(path) as archive:
-        members = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__")]
+        members = [
+            name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__")
+        ]
         if len(members) != 1:
             raise InputError(f"{path} holds {len(members)} files. Unpack it and name one.")
         return archive.open(members[0])
@@ -86,7 +88,9 @@ class DelimitedSource(Source):
             csv.field_size_limit(previous_limit)
 
     def _too_long(self) -> InputError:
-        return InputError(f"{self.label} has a cell of over {MAX_CELL:,} characters, the limit. Is a quote unclosed?")
+        return InputError(
+            f"{self.label} has a cell of over {MAX_CELL:,} characters, the limit. Is a quote unclosed?"
+        )
 
     def _line(self, stream: IO[str]) -> str:
         line = stream.readline(MAX_LINE)
@@ -99,12 +103,16 @@ class DelimitedSource(Source):
         if line:
             return f"{self.label} has no column {name!r}, but line {line} holds that name. Try --header-row {line}."
         if len(self.names) == 1 and name in self.names[0]:
-            return f"{self.label} was read as one column, {self.names[0][:60]!r}. Name the separator with --sep."
+            return (
+                f"{self.label} was read as one column, {self.names[0][:60]!r}. Name the separator with --sep."
+            )
         return super().not_found(name)
 
     def read(self, names: Sequence[str], remote: bool) -> Raw:
         if remote:
-            raise InputError(f"--scheduler needs Parquet, which workers can read in parts; {self.label} is text.")
+            raise InputError(
+                f"--scheduler needs Parquet, which workers can read in parts; {self.label} is text."
+            )
         schema = pa.schema([(name, pa.string()) for name in names])
         parts: list[RawPart] = []
         rows, size, folder = 0, 0, None
@@ -188,10 +196,14 @@ class DelimitedSource(Source):
             table = pyarrow.csv.read_csv(
                 pa.BufferReader(content),
                 pyarrow.csv.ReadOptions(
-                    column_names=list(map(str, range(len(header)))), block_size=len(content) + 1, use_threads=False
+                    column_names=list(map(str, range(len(header)))),
+                    block_size=len(content) + 1,
+                    use_threads=False,
                 ),
                 pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True),
-                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(wanted, pa.string()), include_columns=wanted),
+                pyarrow.csv.ConvertOptions(
+                    column_types=dict.fromkeys(wanted, pa.string()), include_columns=wanted
+                ),
             )
         except pa.ArrowInvalid as error:
             raise self._ragged(chunk, before) or InputError(f"cannot read {self.label}: {error}") from None

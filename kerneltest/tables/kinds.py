@@ -10,7 +10,13 @@ from kerneltest.core.columns import CATEGORY, DATE, EMBEDDING, NUMBER, TEXT
 from kerneltest.errors import quoted
 from kerneltest.options import Options
 from kerneltest.tables.dates import guess_date_order
-from kerneltest.tables.numbers import NumberStyle, guess_numbers, matches, plain_numbers, without_missing_words
+from kerneltest.tables.numbers import (
+    NumberStyle,
+    guess_numbers,
+    matches,
+    plain_numbers,
+    without_missing_words,
+)
 
 # Kinds that cannot be tested. An empty column can still be compared with a full one.
 EMPTY, ID, UNSUPPORTED = "empty", "id", "unsupported"
@@ -70,10 +76,17 @@ def infer(
         lengths = pc.list_value_length(sample.drop_null())
         if asked or not is_number(stored.value_type):
             return Reading(UNSUPPORTED)
-        return Reading(EMBEDDING, width=pc.mode(lengths)[0]["mode"].as_py()) if len(lengths) else Reading(EMPTY)
+        return (
+            Reading(EMBEDDING, width=pc.mode(lengths)[0]["mode"].as_py()) if len(lengths) else Reading(EMPTY)
+        )
     if pa.types.is_null(stored):
         return Reading(EMPTY)
-    if not (needs_values(stored) or is_number(stored) or pa.types.is_temporal(stored) or pa.types.is_boolean(stored)):
+    if not (
+        needs_values(stored)
+        or is_number(stored)
+        or pa.types.is_temporal(stored)
+        or pa.types.is_boolean(stored)
+    ):
         return Reading(UNSUPPORTED)
     if asked == TEXT:
         return Reading(TEXT)

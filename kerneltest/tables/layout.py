@@ -98,11 +98,16 @@ def _is_units_row(record: _Record, below: list[_Record]) -> bool:
     fields = [
         cell
         for field, cell in enumerate(record.cells)
-        if 2 * sum(bool(_NUMERIC.fullmatch("".join(other.cells[field : field + 1]))) for other in below) > len(below)
+        if 2 * sum(bool(_NUMERIC.fullmatch("".join(other.cells[field : field + 1]))) for other in below)
+        > len(below)
     ]
     words = [cell for cell in fields if cell.lower() not in MISSING_WORDS]
     plausible = len(words) > 1 or any(word[0] in "[(" for word in words)
-    return plausible and not record.numeric and not any(word.lower().lstrip("+-").startswith("inf") for word in words)
+    return (
+        plausible
+        and not record.numeric
+        and not any(word.lower().lstrip("+-").startswith("inf") for word in words)
+    )
 
 
 def find_layout(lines: list[str], label: str, options: Options) -> Layout:

@@ -69,7 +69,9 @@ def _redrawn(model: Model, start: Array, low: Array, high: Array, rng: np.random
     return current
 
 
-def fit_and_redraw(model: Model, x: Array, steps: Array, support: Support, rng: np.random.Generator) -> tuple[Model, Array]:
+def fit_and_redraw(
+    model: Model, x: Array, steps: Array, support: Support, rng: np.random.Generator
+) -> tuple[Model, Array]:
     """Stochastic EM: the fit and the unrounded values improve each other in turn."""
     low, high = _cells(x, steps, support)
     x = support.off_the_edge(low + (high - low) * rng.random(x.shape) if steps.any() else x)

@@ -32,7 +32,9 @@ class Support:
             for column in np.flatnonzero((x == edge).any(axis=0)):
                 x, values = x.copy(), x[:, column]
                 others = values[values != edge[column]]
-                nearest = others[np.argmin(np.abs(others - edge[column]))] if len(others) else edge[column] + 1e-300
+                nearest = (
+                    others[np.argmin(np.abs(others - edge[column]))] if len(others) else edge[column] + 1e-300
+                )
                 moved = (nearest + edge[column]) / 2
                 x[values == edge[column], column] = nearest if moved == edge[column] else moved
         return x

@@ -36,7 +36,9 @@ def stein_witness(x: Array, score: Array, places: Array, bandwidth: float) -> tu
 
 def smoothed(x: Array, places: Array, bandwidth: float) -> Array:
     parts = np.array_split(np.clip(x, -1e9, 1e9).astype(np.float32), len(x) // 1000 + 1)
-    return sum(Gaussian().profile(scaled_distances(part, places, bandwidth)).sum(axis=0) for part in parts) / len(x)
+    return sum(
+        Gaussian().profile(scaled_distances(part, places, bandwidth)).sum(axis=0) for part in parts
+    ) / len(x)
 
 
 def column_misfits(batch: Batch, bandwidth: float) -> Array:
@@ -46,7 +48,12 @@ def column_misfits(batch: Batch, bandwidth: float) -> Array:
     joint = np.mean(stein_witness(some.x, some.score, places, bandwidth)[0] ** 2, axis=0)
     alone = np.array(
         [
-            np.mean(stein_witness(some.x[:, [i]], some.score[:, [i]], places[:, [i]], places[:, i].std() / 2 or 1)[0] ** 2)
+            np.mean(
+                stein_witness(
+                    some.x[:, [i]], some.score[:, [i]], places[:, [i]], places[:, i].std() / 2 or 1
+                )[0]
+                ** 2
+            )
             for i in range(places.shape[1])
         ]
     )
@@ -91,12 +98,21 @@ class Witness:
             place = self.places[peak]
             apart = np.linalg.norm(self.places - place, axis=1)
             left = np.where((apart < 3 * radius) & (self.excess * self.excess[peak] > 0), 0, left)
+            if (
+                np.abs(self.excess) * (apart < radius) * (self.excess * self.excess[peak] > 0)
+            ).argmax() != peak:
+                continue  # the flank of a peak that is already listed
             samples = {"data_share": self.x} | ({} if self.drawn is None else {"model_share": self.drawn})
-            shares = {key: np.mean((np.abs(rows - place) <= radius).all(axis=1)) for key, rows in samples.items()}
+            shares = {
+                key: np.mean((np.abs(rows - place) <= radius).all(axis=1)) for key, rows in samples.items()
+            }
             too_many = self.excess[peak] > 0
             if "model_share" in shares and (shares["data_share"] > shares["model_share"]) != too_many:
                 continue
-            spans = {names[c]: frame.restore(at + radius * np.array([-1, 0, 1]), c) for c, at in zip(self.columns, place)}
+            spans = {
+                names[c]: frame.restore(at + radius * np.array([-1, 0, 1]), c)
+                for c, at in zip(self.columns, place)
+            }
             regions.append(
                 {
                     "at": {name: span[1] for name, span in spans.items()},

@@ -1,0 +1,113 @@
+"""The package's layers, and the promises that the docs make."""
+
+import ast
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from kerneltest.cli.commands import kerneltest as group
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# A module may import its own part, and the parts of later layers.
+LAYERS = [
+    {"__init__", "__main__"},
+    {"cli", "api"},
+    {"gate"},
+    {"session"},
+    {"report", "run"},
+    {"tables", "methods"},
+    {"models"},
+    {"core"},
+    {"options"},
+    {"result", "specs", "values", "progress"},
+    {"errors"},
+]
+DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def test_imports_run_one_way():
+    for path in (ROOT / "kerneltest").rglob("*.py"):
+        part = path.relative_to(ROOT / "kerneltest").parts[0].removesuffix(".py")
+        for name in imports(path):
+            package, _, target = name.partition(".")
+            target = target.partition(".")[0]
+            if package == "kerneltest" and target in DEPTH:
+                assert target == part or DEPTH[target] > DEPTH[part], f"{path} imports {name}"
+            elif DEPTH[part] >= DEPTH["options"]:
+                assert package in sys.stdlib_module_names, f"{path} imports {name}"
+            elif part in ("core", "models", "methods"):
+                assert package not in ("pandas", "pyarrow", "click", "rich") and target != "stats", (
+                    f"{path} imports {name}"
+                )
+
+
+def blocks(language):
+    return [
+        (page.name, block)
+        for page in PAGES
+        for block in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)
+    ]
+
+
+@pytest.fixture
+def checkout(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "sample_data", tmp_path / "sample_data")
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize(("page", "block"), blocks("console"), ids=lambda value: value[:50])
+def test_documented_commands_print_what_the_docs_show(cli, checkout, page, block):
+    for session in block.split("$ kerneltest ")[1:]:
+        command, _, shown = session.replace("\\\n", "").partition("\n")
+        ran = cli(*shlex.split(command))
+        assert ran.code == ("check" in command), ran.err
+        # Digits may differ between processors; the words may not.
+        printed, shown = (re.findall(r"[A-Za-z_]{3,}", text) for text in (ran.err + ran.out, shown))
+        remaining = iter(printed)
+        assert all(word in remaining for word in shown), ran.out
+
+
+@pytest.mark.parametrize(("page", "block"), blocks("python"), ids=lambda value: value[:30])
+def test_documented_python_runs(checkout, page, block):
+    namespace = {}
+    exec(block, namespace)
+    assert len(namespace) > 1
+
+
+@pytest.mark.parametrize("name", group.commands)
+def test_each_command_has_a_working_example_and_documented_options(cli, checkout, name):
+    example = re.search(r"kerneltest (.*)", group.commands[name].help.partition("Example:")[2])[1]
+    assert cli(*shlex.split(example)).code == (name == "check")
+    manual = "".join(page.read_text() for page in PAGES)
+    flags = [flag for option in group.commands[name].params for flag in option.opts if flag.startswith("--")]
+    assert [flag for flag in flags if f"`{flag}" not in manual] == []
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for target in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+
+
+def test_sample_data_comes_from_its_generator(tmp_path):
+    subprocess.run([sys.executable, ROOT / "sample_data" / "generate.py", tmp_path], check=True)
+    written = list(tmp_path.iterdir())
+    assert len(written) == 9
+    assert [
+        path.name for path in written if path.read_text() != (ROOT / "sample_data" / path.name).read_text()
+    ] == []
+    assert sum(path.stat().st_size for path in (ROOT / "sample_data").iterdir()) < 1e6
