@@ -61,9 +61,7 @@ FAMILIES = {
     "gamma(shape=2,rate=1)": lambda rng, n: rng.gamma(2, size=n),
     "beta(a=2,b=3)": lambda rng, n: rng.beta(2, 3, n),
     "uniform(low=0,high=1)": lambda rng, n: rng.random(n),
-    "gmm(weights=[0.4,0.6],means=[3,0],sds=1)": lambda rng, n: (
-        rng.standard_normal(n) + 3 * (rng.random(n) < 0.4)
-    ),
+    "gmm(weights=[0.4,0.6],means=[3,0],sds=1)": lambda rng, n: rng.standard_normal(n) + 3 * (rng.random(n) < 0.4),
 }
 
 
@@ -96,16 +94,12 @@ def _chain(sampler, rng, **keywords):
 def _split(sizes, rng):
     """Dependent inside each group, independent between them."""
     shared = [rng.standard_normal(200) for _ in sizes]
-    return plain(
-        *(own + 0.7 * rng.standard_normal(200) for own, size in zip(shared, sizes) for _ in range(size))
-    )
+    return plain(*(own + 0.7 * rng.standard_normal(200) for own, size in zip(shared, sizes) for _ in range(size)))
 
 
 def _mixed_table(rng, n):
     amount = rng.lognormal(size=n)
-    table = pd.DataFrame(
-        {"amount": amount, "items": rng.poisson(amount), "region": rng.choice(list("abcd"), n)}
-    )
+    table = pd.DataFrame({"amount": amount, "items": rng.poisson(amount), "region": rng.choice(list("abcd"), n)})
     return table.mask(rng.random(table.shape) < 0.1)
 
 
@@ -125,7 +119,8 @@ def _gate(table):
     """One check for each of twenty columns, against the last."""
     with tempfile.TemporaryDirectory() as folder:
         pd.DataFrame(table).add_prefix("c").to_parquet(Path(folder, "batch.parquet"))
-        check = '[[check]]\nname = "{0}"\ntest = "indep"\ndata = "batch.parquet"\nx = "c{0}"\ny = "c20"\nfail_if = "rejected"\n'
+        check = '[[check]]\nname = "{0}"\ntest = "indep"\ndata = "batch.parquet"\n'
+        check += 'x = "c{0}"\ny = "c20"\nfail_if = "rejected"\n'
         Path(folder, "gate.toml").write_text("".join(check.format(index) for index in range(20)))
         return kerneltest.check(Path(folder, "gate.toml"))
 
@@ -146,18 +141,14 @@ def cases():
     found["indep: shuffled translations, n = 1000"] = Case(_shuffled_text, kerneltest.indep, 300)
     for shape in ("linear", "2 sin(4z)", "five columns", "categorical"):
         others = {} if shape == "categorical" else {"causal-learn": peers.causal_learn}
-        found[f"indep --given: {shape}, n = 300"] = Case(
-            partial(_given, shape, 300), kerneltest.indep, peers=others
-        )
+        found[f"indep --given: {shape}, n = 300"] = Case(partial(_given, shape, 300), kerneltest.indep, peers=others)
     for spec, draw in FAMILIES.items():
         family = spec.partition("(")[0]
         found[f"gof: {family}, fixed, n = 300"] = Case(partial(_sample, draw, 300, spec), kerneltest.gof)
         found[f"gof: {family}, fitted, n = 500"] = Case(partial(_sample, draw, 500, family), kerneltest.gof)
     for spec in ("normal(mean=1,sd=2)", "gamma(shape=2,rate=1)"):
         family = spec.partition("(")[0]
-        found[f"gof: {family}, fitted, n = 50"] = Case(
-            partial(_sample, FAMILIES[spec], 50, family), kerneltest.gof
-        )
+        found[f"gof: {family}, fitted, n = 50"] = Case(partial(_sample, FAMILIES[spec], 50, family), kerneltest.gof)
     for spec in ("normal(mean=1,sd=2)", "exponential(rate=1)"):
         family = spec.partition("(")[0]
         draw = lambda rng, n, spec=spec: FAMILIES[spec](rng, n).round(1)  # noqa: E731
@@ -186,9 +177,7 @@ def cases():
     found["scan: any of 190 pairs, n = 100"] = Case(
         lambda rng: plain(rng.standard_normal((100, 20))), kerneltest.scan, 300
     )
-    found["check: any of 20 checks, n = 100"] = Case(
-        lambda rng: plain(rng.standard_normal((100, 21))), _gate, 300
-    )
+    found["check: any of 20 checks, n = 100"] = Case(lambda rng: plain(rng.standard_normal((100, 21))), _gate, 300)
     return found
 
 
@@ -201,11 +190,7 @@ def trial(name, peer, number):
     if peer:
         return case.peers[peer](*values)
     result = case.test(*values, **keywords)
-    return (
-        min(each.pvalue_adjusted for each in result)
-        if isinstance(result, kerneltest.Results)
-        else result.pvalue
-    )
+    return min(each.pvalue_adjusted for each in result) if isinstance(result, kerneltest.Results) else result.pvalue
 
 
 def main():

@@ -31,9 +31,7 @@ def _series(rng):
 
 def _extracts(rng):
     starts = 5 * rng.choice(len(sentences()[0]) // 5, 10, replace=False)
-    return kerneltest.indep(
-        *([" ".join(side[start : start + 5]) for start in starts] for side in sentences())
-    )
+    return kerneltest.indep(*([" ".join(side[start : start + 5]) for start in starts] for side in sentences()))
 
 
 def _drift(change, rng):
@@ -101,9 +99,7 @@ def main():
         table = []
         for name in harness.chosen([f"twelve: {name}" for name in DEPENDENT], options):
             name, count = name.removeprefix("twelve: "), options.repeats or 500
-            table.append(
-                [harness.repeat(workers, independence_trial, count, name, tool)[0].mean() for tool in tools]
-            )
+            table.append([harness.repeat(workers, independence_trial, count, name, tool)[0].mean() for tool in tools])
             harness.row(name, *(f"{power:.2f}" for power in table[-1]))
         if table:
             harness.row("**mean**", *(f"**{power:.2f}**" for power in np.mean(table, axis=0)))

@@ -54,9 +54,7 @@ def v_structure(rng, n, dimension):
 def confounded(rng, n, shape, strength=0.0):
     """x and y both follow z; they are dependent given z when `strength` is not 0."""
     z = rng.standard_normal((n, 5 if shape == "five columns" else 1))
-    mean = {"linear": z[:, 0], "2 sin(4z)": 2 * np.sin(4 * z[:, 0]), "five columns": z.sum(axis=1) / 2}.get(
-        shape
-    )
+    mean = {"linear": z[:, 0], "2 sin(4z)": 2 * np.sin(4 * z[:, 0]), "five columns": z.sum(axis=1) / 2}.get(shape)
     if shape == "categorical":
         mean = rng.integers(4, size=n)
         z = np.array(list("abcd"))[mean]

@@ -107,9 +107,7 @@ def write_table(path):
         np.random.default_rng(list(path.stem.encode())),
         pa.schema([(f"c{i}", pa.float64()) for i in range(columns)]),
     )
-    with (pyarrow.csv.CSVWriter if path.suffix == ".csv" else pyarrow.parquet.ParquetWriter)(
-        path, schema
-    ) as writer:
+    with (pyarrow.csv.CSVWriter if path.suffix == ".csv" else pyarrow.parquet.ParquetWriter)(path, schema) as writer:
         for start in range(0, rows, 1_000_000):
             values = rng.standard_normal((columns, min(1_000_000, rows - start)))
             values += 3 * (rng.random(values.shape[1]) < 0.4) * ("mixed" in path.name)
@@ -173,9 +171,7 @@ def run(*arguments, repeats=1):
     for _ in range(repeats):
         start = time.perf_counter()
         environment = os.environ | {"PYTHONPATH": str(HERE), "PYTHONWARNINGS": "ignore"}
-        process = subprocess.Popen(
-            [sys.executable, *arguments], stdout=subprocess.PIPE, text=True, env=environment
-        )
+        process = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.PIPE, text=True, env=environment)
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
         if status:
@@ -208,18 +204,14 @@ def report(only):
     for name in wanted(PEER_JOBS):
         n, ours, peer, theirs, target = PEER_JOBS[name]
         (_, memory, own), (_, peer_memory, other) = (
-            run("-c", IN_PROCESS.format(call=call, n=n, repeats=repeats))
-            for call, repeats in ((ours, 3), (theirs, 1))
+            run("-c", IN_PROCESS.format(call=call, n=n, repeats=repeats)) for call, repeats in ((ours, 3), (theirs, 1))
         )
         cells = f"{float(own):.2f} s | {memory:.0f} MB | {peer} | {float(other):.1f} s | {peer_memory:.0f} MB"
         print(
             f"| {name}, in process | {cells} | {float(other) / float(own):.0f} × faster | {target} × faster |",
             flush=True,
         )
-    small = {
-        line.partition(" 3")[0] + " --given" * ("given" in line) + ", 300 rows": (line, 1)
-        for line in SMALL_JOBS
-    }
+    small = {line.partition(" 3")[0] + " --given" * ("given" in line) + ", 300 rows": (line, 1) for line in SMALL_JOBS}
     for jobs, baseline in ((MILLION_JOBS, "1000000x2.parquet"), (small, "300x3.csv")):
         if wanted(jobs):
             peer_time, peer_memory, _ = run("-c", SPEARMAN, table(baseline), repeats=5)

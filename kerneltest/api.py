@@ -21,9 +21,7 @@ def indep(x: Any, y: Any, given: Any = None, *, data: Any = None, **options: Any
 
     HSIC (Gretton et al., 2005, 2007); with `given`, HSIC of regression residuals (Strobl et al., 2019).
     """
-    return _on_variables(
-        "indep", {"x": x, "y": y} | ({} if given is None else {"given": given}), data, options
-    )
+    return _on_variables("indep", {"x": x, "y": y} | ({} if given is None else {"given": given}), data, options)
 
 
 def fsic(x: Any, y: Any, *, data: Any = None, **options: Any) -> Result:
@@ -105,9 +103,7 @@ def _on_variables(
     from kerneltest.tables.frames import gather
 
     keys = {key: keywords[key] for key in ("time", "group") if keywords.get(key) is not None}
-    source, groups = gather(
-        {**variables, **{key: value for key, value in keys.items() if not isinstance(value, str)}}
-    )
+    source, groups = gather({**variables, **{key: value for key, value in keys.items() if not isinstance(value, str)}})
     for key, value in keys.items():
         if isinstance(value, str):
             # A column of a frame that orders or groups the rows is not itself tested.

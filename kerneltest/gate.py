@@ -40,6 +40,7 @@ _KEYS = {
     "drift": (("reference",), ("x",)),
     "scan": ((), ("x", "y")),
 }
+_VARIABLES: tuple[str, ...] = ("x", "y", "z", "given", "score")
 _ALWAYS = ("name", "test", "data", "fail_if")
 
 
@@ -60,10 +61,8 @@ class Gate:
 
     @property
     def inputs(self) -> list[Path | str]:
-        return [
-            self.path,
-            *(path for check in self.checks for path in [*check.tables, *model_file(check.model)]),
-        ]
+        tables = [table for check in self.checks for table in check.tables]
+        return [self.path, *tables, *(path for check in self.checks for path in model_file(check.model))]
 
     @property
     def outputs(self) -> list[str]:
@@ -80,9 +79,7 @@ def read_gate(path: str | os.PathLike[str]) -> Gate:
         raise InputError(f"{path} is not valid TOML: {error}.") from None
     _refuse_unknown(document, ("alpha", "check", "format_version"), str(path))
     if document.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format version {document['format_version']!r}. Upgrade kerneltest to read it."
-        )
+        raise InputError(f"{path} has format version {document['format_version']!r}. Upgrade kerneltest to read it.")
     entries = document.get("check")
     if not entries or not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
         raise InputError(f"{path} has no checks. Start each one with [[check]].")
@@ -133,12 +130,10 @@ def _read_check(entry: dict[str, Any], folder: Path, alpha: float, count: int) -
     given |= {key: entry[key] for key in option_keys if key in entry}
     given |= {key: folder / entry[key] for key in ("plot", "save_model") if key in entry}
     options = replace(make_options(test, given), level=alpha / count)
-    options.resample_count()
-    variables = {key: _columns(key, entry[key]) for key in ("x", "y", "z", "given", "score") if key in entry}
+    options.resample_count(must_reach=options.resamples != "auto")
+    variables = {key: _columns(key, entry[key]) for key in _VARIABLES if key in entry}
     extra = entry.get("var", [])
-    variables |= {
-        f"var{n}": _columns("var", v) for n, v in enumerate(extra if isinstance(extra, list) else [extra], 4)
-    }
+    variables |= {f"var{n}": _columns("var", v) for n, v in enumerate(extra if isinstance(extra, list) else [extra], 4)}
     model = entry.get("model")
     if model and model_path(model)[0]:
         model = os.path.join(folder, model)
@@ -167,14 +162,10 @@ class _Tables:
     def open(self, path: Path, options: Options) -> Source:
         key = self._key(path, options)
         if key not in self.opened:
-            source = self.opened[key] = open_table(
-                path.absolute() if str(path) == "-" else path, options, self.cleanup
-            )
+            source = self.opened[key] = open_table(path.absolute() if str(path) == "-" else path, options, self.cleanup)
             wanted: list[str] = []
             for check in self.checks:
-                if not check.options.scheduler and any(
-                    self._key(t, check.options) == key for t in check.tables
-                ):
+                if not check.options.scheduler and any(self._key(t, check.options) == key for t in check.tables):
                     # A check that names a missing column reports that when its turn comes.
                     with suppress(InputError):
                         keys = [name for name in (check.options.time, check.options.group) if name]
@@ -199,9 +190,7 @@ def _as_one(scanned: Results, options: Options) -> Result:
     }
     if pair.verdict != INCONCLUSIVE:
         details.pop("pvalue_by_rows", None)
-    return Result(
-        **values | {"pvalue": pair.pvalue_adjusted, "details": details, "warnings": scanned.warnings}
-    )
+    return replace(Result(**values), pvalue=pair.pvalue_adjusted, details=details, warnings=scanned.warnings)
 
 
 def _run_check(check: Check, tables: _Tables) -> Result | BrokenCheck:
@@ -232,6 +221,4 @@ def run_gate(gate: Gate) -> Results:
         values["settings"] = outcome.settings | {"fail_if": check.options.fail_if}
         results.append(CheckResult(**values, name=check.name))
     statuses = {result.status for result in results}
-    return Results(
-        results, next(status for status in (ERROR, INCONCLUSIVE, FAILED, PASSED) if status in statuses)
-    )
+    return Results(results, next(status for status in (ERROR, INCONCLUSIVE, FAILED, PASSED) if status in statuses))

@@ -75,9 +75,7 @@ class Options:
         "Whether neighbouring rows depend on each other.",
     )
     time: str | None = _option(None, values.text, "COL", "The rows are a series, ordered by this column.")
-    group: str | None = _option(
-        None, values.text, "COL", "Rows that share this column's value are a cluster."
-    )
+    group: str | None = _option(None, values.text, "COL", "Rows that share this column's value are a cluster.")
     seed: int = _option(0, values.whole(0, 2**63 - 1), "N", "Drives every random choice.")
     method: str = _option("", values.text, "NAME", "The statistic.", _but("fsic", "scan"))
     locations: int = _option(10, values.whole(1, 50), "J", "Number of test locations.", ("fsic",))
@@ -103,9 +101,7 @@ class Options:
     )
     bandwidth: str | float = _option(
         "auto",
-        values.choice(
-            "auto", "median", otherwise=values.number("a positive number", lambda v: 1e-100 < v < 1e100)
-        ),
+        values.choice("auto", "median", otherwise=values.number("a positive number", lambda v: 1e-100 < v < 1e100)),
         "auto|median|S",
         "auto tests several scales with one valid p-value.",
         _but("fsic"),
@@ -129,9 +125,7 @@ class Options:
         "B",
         "auto is 999, or more where the level needs it.",
     )
-    exact: bool = _option(
-        False, values.flag, "", "The textbook statistic, with no approximation.", _but("fsic")
-    )
+    exact: bool = _option(False, values.flag, "", "The textbook statistic, with no approximation.", _but("fsic"))
     features: str = _option(
         "auto",
         values.choice("auto", "cholesky", "nystrom", "fourier"),
@@ -147,9 +141,7 @@ class Options:
         None, _KIND, "COL=KIND", "Take a column for a number, category or text.", repeated=True
     )
     sep: str | None = _option(None, values.separator, "CHAR", "CSV separator, if it is not found.")
-    decimal: str | None = _option(
-        None, values.choice(".", ","), ".|,", "Decimal mark, where it is ambiguous."
-    )
+    decimal: str | None = _option(None, values.choice(".", ","), ".|,", "Decimal mark, where it is ambiguous.")
     date_order: str | None = _option(
         None, values.choice("dmy", "mdy"), "dmy|mdy", "How to read 01/02/2024, where it is ambiguous."
     )
@@ -162,14 +154,14 @@ class Options:
     def row_mode(self) -> str:
         return "clusters" if self.group else "series" if self.time else self.rows
 
-    def resample_count(self, share: float = 1.0) -> int:
+    def resample_count(self, share: float = 1.0, must_reach: bool = True) -> int:
         """Resamples for a p-value that is held to `share` of the level."""
         level = self.level * share
         if isinstance(self.resamples, str):
             count = min(max(DEFAULT_RESAMPLES, math.ceil(10 / level - 1e-9) - 1), MAX_RESAMPLES)
         else:
             count = self.resamples
-        if 1 / (count + 1) > level:
+        if must_reach and 1 / (count + 1) > level:
             needed = math.ceil(1 / level - 1e-9) - 1
             way_out = f"Use --resamples {needed} or more" if needed <= MAX_RESAMPLES else "Raise --alpha"
             raise InputError(f"{count:,} resamples cannot reach the level {level:.3g}. {way_out}.")
@@ -232,9 +224,7 @@ def _check_combinations(options: Options) -> None:
     if options.time and options.rows == "independent":
         raise InputError("--time makes the rows a series, against --rows independent. Give one of them.")
     if options.row_mode in ("series", "clusters") and options.null in ("permutation", "asymptotic"):
-        raise InputError(
-            f"--null {options.null} needs independent rows. Leave it out for a series or clusters."
-        )
+        raise InputError(f"--null {options.null} needs independent rows. Leave it out for a series or clusters.")
     if options.null == "asymptotic" and options.method not in ("coco", "rdc"):
         options.refuse("with --null asymptotic", "resamples")
     if options.resamples != "auto":

@@ -61,9 +61,7 @@ class Result:
         """The smaller p-value, if the rows were tested both as independent and as a series."""
         return min(self.details.get("pvalue_by_rows", {}).values(), default=self.pvalue)
 
-    def corrected(
-        self, adjusted: float, least: float, fail_if: str | None, min_effect: float
-    ) -> dict[str, Any]:
+    def corrected(self, adjusted: float, least: float, fail_if: str | None, min_effect: float) -> dict[str, Any]:
         """The fields, with the verdict that `pvalue` and `least_pvalue` give once adjusted for other tests."""
         unsettled = least <= self.alpha and "pvalue_by_rows" in self.details
         verdict = REJECTED if adjusted <= self.alpha else INCONCLUSIVE if unsettled else NOT_REJECTED

@@ -11,6 +11,7 @@ from kerneltest.core.text import text_kernels
 from kerneltest.errors import InputError
 from kerneltest.options import Options
 from kerneltest.result import Result, Results
+from kerneltest.tables.delimited import DelimitedSource
 from kerneltest.tables.load import load_each, load_variables
 from kerneltest.tables.source import Source
 
@@ -35,6 +36,8 @@ def validate(options: Options, lists: Lists, model: Any = None) -> None:
 
 
 def run(options: Options, sources: Sequence[Source], lists: Lists, model: Any = None) -> Result | Results:
+    if not any(isinstance(source, DelimitedSource) for source in sources):
+        options.refuse("without a CSV file", "sep", "header_row", "encoding")
     # Each method is imported when it is needed, since start-up counts on small tables.
     with ExitStack() as cleanup:
         mapper = None
@@ -83,11 +86,7 @@ def _scan(source: Source, lists: Lists, options: Options) -> Results:
 
     key = source.find(options.time or options.group or "")
     targets = source.select(lists["--y"]) if "--y" in lists else []
-    columns = (
-        source.select(lists["--x"])
-        if "--x" in lists
-        else [source.column(n) for n in source.names if n != key]
-    )
+    columns = source.select(lists["--x"]) if "--x" in lists else [source.column(n) for n in source.names if n != key]
     columns = [name for name in columns if name not in targets]
     check_size(len(columns), len(targets))
     data, usable = load_each(source, [*columns, *targets], options)

@@ -20,7 +20,6 @@ def open_source(table: Any, label: str, options: Options, cleanup: ExitStack) ->
         return open_table(table, options, cleanup)
     from kerneltest.tables.frames import FrameSource, columns_of
 
-    options.refuse("without a CSV file", "sep", "header_row", "encoding")
     return FrameSource(label, columns_of(table, "x"))
 
 
@@ -30,9 +29,7 @@ def flags_for(groups: Mapping[str, Sequence[str]]) -> Lists:
 
 def name_lists(names: Mapping[str, Any]) -> Lists:
     lists = {key: [value] if isinstance(value, str | int) else value for key, value in names.items()}
-    return flags_for(
-        {key: [str(name) for name in value] for key, value in lists.items() if value is not None}
-    )
+    return flags_for({key: [str(name) for name in value] for key, value in lists.items() if value is not None})
 
 
 def output_files(options: Options) -> list[str]:

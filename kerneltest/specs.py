@@ -18,15 +18,11 @@ def parse_spec(text: str) -> tuple[str, dict[str, Any]]:
                 return node.func.id, arguments
     except (SyntaxError, ValueError, TypeError, RecursionError):
         pass
-    raise InputError(
-        f"cannot read {quoted(text)}. Write a name, or name(key=number, ...) with each key once."
-    )
+    raise InputError(f"cannot read {quoted(text)}. Write a name, or name(key=number, ...) with each key once.")
 
 
 def model_path(spec: str) -> tuple[str | None, str | None]:
     """The file in a --model value, if it names one, and the function after the colon for a Python file."""
     if python := re.fullmatch(r"(.*\.py)(?::(.*))?", spec):
         return python[1], python[2] or ""
-    return (
-        None if re.match(r"\s*\w+\s*(\(.*)?$", spec) and not spec.lower().endswith(".json") else spec
-    ), None
+    return (None if re.match(r"\s*\w+\s*(\(.*)?$", spec) and not spec.lower().endswith(".json") else spec), None

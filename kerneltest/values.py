@@ -89,7 +89,7 @@ def per_column(form: str, parse_value: Parser) -> Parser:
     def parse(value: Any) -> dict[str, Any]:
         try:
             if isinstance(value, Mapping):
-                pairs = list(value.items())
+                pairs: list[Any] = list(value.items())
             else:
                 pairs = [item.rsplit("=", 1) for item in ([value] if isinstance(value, str) else value)]
             return {str(name): parse_value(item) for name, item in pairs}

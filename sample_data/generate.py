@@ -37,9 +37,7 @@ def confounded(rng):
     temperature = rng.uniform(5, 35, 500)
     ice_cream = 20 + 0.15 * temperature**2 + 15 * rng.standard_normal(500)
     sunscreen = 40 + 60 / (1 + np.exp((22 - temperature) / 2)) + 8 * rng.standard_normal(500)
-    return pd.DataFrame(
-        {"temperature": temperature, "ice_cream": ice_cream + 40, "sunscreen": sunscreen}
-    ).round(1)
+    return pd.DataFrame({"temperature": temperature, "ice_cream": ice_cream + 40, "sunscreen": sunscreen}).round(1)
 
 
 def waits(rng):
@@ -81,9 +79,7 @@ def orders_reference(rng):
 def orders_today(rng):
     """A faulty export: amounts are 25% too high, and more ratings are missing."""
     table = _orders(rng, 1000, 2001)
-    return table.assign(
-        amount=(1.25 * table["amount"]).round(2), rating=table["rating"].mask(rng.random(1000) < 0.15)
-    )
+    return table.assign(amount=(1.25 * table["amount"]).round(2), rating=table["rating"].mask(rng.random(1000) < 0.15))
 
 
 TABLES = (ring, sinusoid, independent, v_structure, confounded, waits, chains, orders_reference, orders_today)
@@ -91,6 +87,4 @@ TABLES = (ring, sinusoid, independent, v_structure, confounded, waits, chains, o
 if __name__ == "__main__":
     folder = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent
     for seed, make in enumerate(TABLES):
-        make(np.random.default_rng(seed)).to_csv(
-            folder / f"{make.__name__}.csv", index=False, float_format="%.6g"
-        )
+        make(np.random.default_rng(seed)).to_csv(folder / f"{make.__name__}.csv", index=False, float_format="%.6g")

@@ -8,7 +8,8 @@ import pytest
 
 import kerneltest
 
-FIELDS = "schema_version test method null_hypothesis statistic threshold pvalue alpha reject verdict effect n n_dropped settings details warnings"
+FIELDS = """schema_version test method null_hypothesis statistic threshold pvalue alpha reject verdict effect n
+n_dropped settings details warnings"""
 COMMAND = [sys.executable, "-m", "kerneltest"]
 NASTY = "cost [usd] $x^$ \x1b[31m"
 
@@ -21,9 +22,7 @@ def ring(samples):
 def test_json_has_the_results_attributes(cli, ring, samples):
     found, table = cli(*ring, "--json").json, pd.read_csv(samples / "ring.csv")
     result = kerneltest.indep(table.x, table.y)
-    assert {name: found[name] for name in FIELDS.split()} == {
-        name: getattr(result, name) for name in FIELDS.split()
-    }
+    assert {name: found[name] for name in FIELDS.split()} == {name: getattr(result, name) for name in FIELDS.split()}
 
 
 @pytest.mark.parametrize(
@@ -71,9 +70,7 @@ def test_help_imports_no_numerics():
     done = subprocess.run(
         [sys.executable, "-X", "importtime", *COMMAND[1:], "indep", "--help"], capture_output=True, text=True
     )
-    assert "Example" in done.stdout and not any(
-        name in done.stderr for name in ("numpy", "pandas", "pyarrow")
-    )
+    assert "Example" in done.stdout and not any(name in done.stderr for name in ("numpy", "pandas", "pyarrow"))
 
 
 def test_progress_bar_only_on_a_terminal(cli, samples, monkeypatch):

@@ -114,9 +114,7 @@ def test_dates_share_one_origin_and_unit(write, table):
         write(days.astype("datetime64[ns]"), "ns.parquet"),
     ):
         result = drift(days, other, x="day")
-        assert result.statistic < 1e-12 and result.details["subtests"][0]["current"][
-            "missing"
-        ] == pytest.approx(1 / 60)
+        assert result.statistic < 1e-12 and result.details["subtests"][0]["current"]["missing"] == pytest.approx(1 / 60)
 
 
 @pytest.mark.parametrize(("suffix", "module"), [("gz", gzip), ("bz2", bz2), ("xz", lzma)])
@@ -188,9 +186,9 @@ def test_booleans_in_any_spelling(write, table):
 )
 def test_broken_rows(cli, write, table, line, words):
     lines = text(table).splitlines()
-    assert cli(
-        "indep", write("\n".join([*lines[:31], line, *lines[31:]])), "--x", "price", "--y", "size"
-    ).refused(*words)
+    assert cli("indep", write("\n".join([*lines[:31], line, *lines[31:]])), "--x", "price", "--y", "size").refused(
+        *words
+    )
 
 
 def test_every_row_longer_than_the_header(cli, write, table):
@@ -206,9 +204,7 @@ def test_line_breaks_inside_quotes_across_chunks(write, table, monkeypatch):
 
 def test_column_names(cli, write, table):
     assert cli("indep", write(table), "--x", "prise", "--y", "size").refused("Did you mean 'price'")
-    assert cli("indep", write(table, "t.parquet"), "--x", "prise", "--y", "size").refused(
-        "Did you mean 'price'"
-    )
+    assert cli("indep", write(table, "t.parquet"), "--x", "prise", "--y", "size").refused("Did you mean 'price'")
     assert cli("indep", write(text(table).replace("size", "price")), "--x", "price", "--y", "day").refused(
         "more than one"
     )
@@ -217,18 +213,14 @@ def test_column_names(cli, write, table):
     assert outcome(odd, ["p [usd], net", "s_*"]) == outcome(table)
 
 
-@pytest.mark.parametrize(
-    ("content", "words"), [("", "empty"), ("a,b\n", "no rows"), (b"PAR1\x15broken", "Parquet")]
-)
+@pytest.mark.parametrize(("content", "words"), [("", "empty"), ("a,b\n", "no rows"), (b"PAR1\x15broken", "Parquet")])
 def test_files_with_nothing_to_read(cli, write, content, words):
     assert cli("indep", write(content), "--x", "a", "--y", "b").refused(words)
 
 
 def test_type_that_changes_late(write, rng, monkeypatch):
     monkeypatch.setattr(delimited, "CHUNK", 500)
-    late = pd.DataFrame(
-        {"a": [*range(400), 0.5], "b": [None] * 300 + list(rng.choice(["u", "v"], 101))}, dtype=object
-    )
+    late = pd.DataFrame({"a": [*range(400), 0.5], "b": [None] * 300 + list(rng.choice(["u", "v"], 101))}, dtype=object)
     assert outcome(write(late), "a", "b") == outcome(late.astype({"a": float}), "a", "b")
 
 
@@ -248,17 +240,13 @@ def test_parquet_lists_are_embeddings(tmp_path, rng):
     pq.write_table(pa.table({"e": [*vectors.tolist(), None], "y": [*y, 0]}), path, row_group_size=20)
     result = indep("e", "y", data=path, bandwidth="median", scale="standard")
     assert (result.settings["kinds"]["e"], result.n_dropped) == ("embedding", 1)
-    assert result.statistic == pytest.approx(
-        indep(vectors, y, bandwidth="median", scale="none").statistic, rel=1e-3
-    )
+    assert result.statistic == pytest.approx(indep(vectors, y, bandwidth="median", scale="none").statistic, rel=1e-3)
     pq.write_table(pa.table({"e": [*vectors.tolist(), [1.0]], "y": [*y, 0]}), path)
     with pytest.raises(InputError, match=r"row 51.*list of 6"):
         indep("e", "y", data=path)
 
 
-@pytest.mark.parametrize(
-    ("name", "argument"), [("t.csv", "-"), ("t.parquet", "-"), ("t.parquet", "/dev/stdin")]
-)
+@pytest.mark.parametrize(("name", "argument"), [("t.csv", "-"), ("t.parquet", "-"), ("t.parquet", "/dev/stdin")])
 def test_pipes(write, table, name, argument):
     command = [sys.executable, "-m", "kerneltest", "indep", argument, "--x", "price", "--y", "size"]
     done = subprocess.run(command, input=write(table, name).read_bytes(), capture_output=True, check=True)
@@ -268,9 +256,7 @@ def test_pipes(write, table, name, argument):
 def test_limits(cli, write, table):
     wide = ",".join(f"c{i}" for i in range(source.MAX_COLUMNS + 1))
     assert cli("scan", write(f"{wide}\n{wide}\n")).refused("limit is 20,000")
-    assert cli("scan", write(text(table) + f'1,2,"{"x" * delimited.MAX_CELL}y",2024-01-01\n')).refused(
-        "1,000,000"
-    )
+    assert cli("scan", write(text(table) + f'1,2,"{"x" * delimited.MAX_CELL}y",2024-01-01\n')).refused("1,000,000")
     assert cli("scan", write(pd.DataFrame(np.eye(600)).add_prefix("c"))).refused("125,000 pairs")
 
 

@@ -40,9 +40,7 @@ def test_fine_structure_needs_the_narrow_scales(rng):
 
 def test_dependent_series_are_found_in_any_file_order(rng):
     x = autoregressive(rng, 1000)
-    table = pd.DataFrame(
-        {"x": x, "y": x + autoregressive(rng, 1000), "at": pd.date_range("2024", periods=1000)}
-    )
+    table = pd.DataFrame({"x": x, "y": x + autoregressive(rng, 1000), "at": pd.date_range("2024", periods=1000)})
     ordered, shuffled = (
         indep("x", "y", data=table, rows="series"),
         indep("x", "y", data=table.sample(frac=1), time="at"),
@@ -79,9 +77,7 @@ def test_given_removes_a_confounder_and_finds_what_is_left(samples, rng):
 
 
 def test_given_mixed_conditioners(rng):
-    given = pd.DataFrame(
-        {"z": rng.standard_normal(600), "shop": rng.choice([f"s{i}" for i in range(40)], 600)}
-    )
+    given = pd.DataFrame({"z": rng.standard_normal(600), "shop": rng.choice([f"s{i}" for i in range(40)], 600)})
     mean = given.z**2 + given.shop.str[1:].astype(int) % 5
     x, y = (mean + rng.standard_normal(600) for _ in range(2))
     assert indep(x.rename("x"), y.rename("y"), given).pvalue > 0.01
@@ -119,10 +115,7 @@ def test_v_structure_that_every_pair_misses(samples):
 def test_v_structure_names_the_collider(rng):
     x, y, noise = rng.standard_normal((3, 500))
     found = interaction(x, y, x + y + x * y + 0.3 * noise, alpha=0.01).details["v_structure"]
-    assert (
-        found["candidates"] == [{"parents": ["x", "y"], "collider": "z"}]
-        and "does not prove" in found["summary"]
-    )
+    assert found["candidates"] == [{"parents": ["x", "y"], "collider": "z"}] and "does not prove" in found["summary"]
 
 
 def test_zero_lancaster_measure_is_no_factorisation(rng):
@@ -167,9 +160,7 @@ def test_drift_effect_gates_on_size_not_on_rows(rng):
 
 def test_drift_finds_one_odd_day(rng):
     day = np.repeat(np.arange(61), 30)
-    table = pd.DataFrame(
-        {"day": day, "value": 0.3 * rng.standard_normal(61)[day] + rng.standard_normal(len(day))}
-    )
+    table = pd.DataFrame({"day": day, "value": 0.3 * rng.standard_normal(61)[day] + rng.standard_normal(len(day))})
     table.loc[day == 60, "value"] += 3
     assert drift(table[day < 60], table[day == 60], group="day").reject
     with pytest.raises(InputError, match="too few"):
@@ -177,12 +168,8 @@ def test_drift_finds_one_odd_day(rng):
 
 
 def test_drift_lists_schema_changes(rng):
-    reference = pd.DataFrame(
-        {"a": rng.random(50), "gone": 1.0, "code": rng.random(50), "kind": ["p", "q"] * 25}
-    )
-    current = pd.DataFrame(
-        {"A": rng.random(50), "new": 1.0, "code": ["u", "v"] * 25, "kind": ["r", "p"] * 25}
-    )
+    reference = pd.DataFrame({"a": rng.random(50), "gone": 1.0, "code": rng.random(50), "kind": ["p", "q"] * 25})
+    current = pd.DataFrame({"A": rng.random(50), "new": 1.0, "code": ["u", "v"] * 25, "kind": ["r", "p"] * 25})
     details = drift(reference, current, rows="independent").details
     assert (details["added"], details["lost"], details["new_categories"]) == (
         ["new"],
@@ -204,9 +191,7 @@ def test_scan_ranks_pairs_beside_spearman(samples):
     for pair in results:
         assert pair.n == len(table[[pair.x, pair.y]].dropna())
         if "region" not in (pair.x, pair.y):
-            assert pair.details["spearman"] == pytest.approx(
-                table[pair.x].corr(table[pair.y], "spearman"), abs=1e-5
-            )
+            assert pair.details["spearman"] == pytest.approx(table[pair.x].corr(table[pair.y], "spearman"), abs=1e-5)
     assert {pair.y for pair in scan(table, y="amount")} == {"amount"}
 
 

@@ -20,9 +20,7 @@ def gate(write, rng):
     def make(*checks, top=""):
         defaults = {"test": "indep", "data": "batch.csv", "x": ["a"], "y": ["b"], "fail_if": "rejected"}
         tables = [{"name": f"check {index}", **defaults, **check} for index, check in enumerate(checks)]
-        lines = (
-            "".join(f"{k} = {json.dumps(v)}\n" for k, v in each.items() if v is not None) for each in tables
-        )
+        lines = ("".join(f"{k} = {json.dumps(v)}\n" for k, v in each.items() if v is not None) for each in tables)
         return write(top + "".join(f"\n[[check]]\n{line}" for line in lines), "gate.toml")
 
     return make
@@ -57,13 +55,9 @@ def test_holm_correction_seeds_and_one_read(gate, monkeypatch):
     reads, read = [], DelimitedSource.read
     monkeypatch.setattr(DelimitedSource, "read", lambda *arguments: reads.append(1) or read(*arguments))
     results = kerneltest.check(
-        gate(
-            {}, {"y": "c"}, {"y": [NASTY]}, {"test": "scan", "y": "c"}, top="format_version = 1\nalpha = 0.01"
-        )
+        gate({}, {"y": "c"}, {"y": [NASTY]}, {"test": "scan", "y": "c"}, top="format_version = 1\nalpha = 0.01")
     )
-    assert [check.pvalue_adjusted for check in results] == pytest.approx(
-        holm([check.pvalue for check in results])
-    )
+    assert [check.pvalue_adjusted for check in results] == pytest.approx(holm([check.pvalue for check in results]))
     assert [check.status for check in results] == ["passed", "passed", "failed", "passed"] and len(reads) == 1
     assert results[2].settings["resamples"] == 3999
     alone = kerneltest.check(gate({"name": "check 1", "y": "c"}))[0]
@@ -100,9 +94,7 @@ def test_empty_or_broken_file(cli, gate, write):
 def test_one_broken_check_does_not_hide_the_others(cli, gate, tmp_path):
     path = gate({"y": ["missing"]}, {"name": NASTY, "y": [NASTY]}, {"data": "absent.csv"}, {})
     ran = cli("check", path, "--json", "--junit", tmp_path / "r.xml", "--markdown", tmp_path / "r.md")
-    assert ran.code == 2 and "null" not in [
-        str(v) for check in json.loads(ran.out)["results"] for v in check.values()
-    ]
+    assert ran.code == 2 and "null" not in [str(v) for check in json.loads(ran.out)["results"] for v in check.values()]
     assert [check["status"] for check in json.loads(ran.out)["results"]] == [
         "error",
         "failed",

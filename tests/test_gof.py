@@ -43,9 +43,7 @@ def test_score_matches_finite_differences_of_the_log_density(rng, spec):
     x = model.sample(rng, 50)
     assert model.log_density(x) == pytest.approx(MODELS[spec](x).ravel())
     steps = 1e-6 * np.eye(x.shape[1])
-    numeric = np.column_stack(
-        [(model.log_density(x + step) - model.log_density(x - step)) / 2e-6 for step in steps]
-    )
+    numeric = np.column_stack([(model.log_density(x + step) - model.log_density(x - step)) / 2e-6 for step in steps])
     assert model.score(x) == pytest.approx(numeric, rel=1e-4, abs=1e-6)
 
 
@@ -92,10 +90,7 @@ def test_finds_heavy_tails_wrong_weights_and_the_bad_column(rng):
     x = rng.standard_normal((1000, 6))
     x[:, 4] = rng.laplace(0, 2**-0.5, 1000)
     result = gof(x, "normal(mean=0,sd=1)")
-    assert (
-        result.reject
-        and max(result.details["column_misfit"], key=result.details["column_misfit"].get) == "x4"
-    )
+    assert result.reject and max(result.details["column_misfit"], key=result.details["column_misfit"].get) == "x4"
 
 
 def test_worst_region_is_in_the_datas_units(rng):
@@ -153,9 +148,7 @@ def test_judging_samplers(samples, rng):
 
 def test_saved_model_reads_back_in_any_column_order(cli, write, rng, tmp_path):
     data = write(
-        pd.DataFrame(
-            rng.standard_normal((1200, 2)) + [0, 9] * (rng.random((1200, 1)) < 0.5), columns=["a", "b"]
-        )
+        pd.DataFrame(rng.standard_normal((1200, 2)) + [0, 9] * (rng.random((1200, 1)) < 0.5), columns=["a", "b"])
     )
     saved = tmp_path / "model.json"
     fitted = cli("gof", data, "--x", "a,b", "--model", "gmm(k=2)", "--save-model", saved, "--json").json
@@ -165,7 +158,9 @@ def test_saved_model_reads_back_in_any_column_order(cli, write, rng, tmp_path):
 
 
 def test_version_one_model_files_open(write, rng):
-    stored = '{"format_version": 1, "family": "t", "columns": ["x"], "parameters": {"df": 5.0, "mean": 1.0, "scale": 2.0}}'
+    stored = (
+        '{"format_version": 1, "family": "t", "columns": ["x"], "parameters": {"df": 5.0, "mean": 1.0, "scale": 2.0}}'
+    )
     assert gof(rng.standard_normal(300), write(stored, "m.json")).details["model"] == json.loads(stored)
     with pytest.raises(InputError, match="version 2"):
         gof(rng.standard_normal(300), write(stored.replace(": 1,", ": 2,"), "m.json"))

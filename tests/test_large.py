@@ -36,9 +36,7 @@ def folder(tmp_path_factory):
     table.assign(a=table.b)[:9000].to_parquet(folder / "other.parquet")
     (folder / "parts").mkdir()
     for start in range(0, ROWS, 10_000):
-        table[start : start + 10_000].to_parquet(
-            folder / "parts" / f"{start:05}.parquet", row_group_size=3500
-        )
+        table[start : start + 10_000].to_parquet(folder / "parts" / f"{start:05}.parquet", row_group_size=3500)
     return folder
 
 

@@ -55,9 +55,7 @@ def split(*sizes):
 
 def days(rng, first, count):
     day = np.repeat(np.arange(count), 10)
-    return pd.DataFrame(
-        {"value": rng.standard_normal(count)[day] + rng.standard_normal(len(day)), "day": day + first}
-    )
+    return pd.DataFrame({"value": rng.standard_normal(count)[day] + rng.standard_normal(len(day)), "day": day + first})
 
 
 def gappy(rng, n):

@@ -26,24 +26,18 @@ VALUES = json.loads((REFERENCE / "values.json").read_text())
 @pytest.mark.parametrize("case", VALUES["commands"], ids=lambda case: case["command"].split(" --kernel")[0])
 def test_reference_commands(cli, monkeypatch, case):
     monkeypatch.chdir(REFERENCE)
-    assert cli(*case["command"].split()[1:], "--json").json["statistic"] == pytest.approx(
-        case["statistic"], rel=1e-9
-    )
+    assert cli(*case["command"].split()[1:], "--json").json["statistic"] == pytest.approx(case["statistic"], rel=1e-9)
 
 
 def test_reference_singular_values():
     result = kerneltest.indep("a,b", "c", data=REFERENCE / "points.csv", method="coco", **UNSCALED)
-    assert result.details["singular_values"][:3] == pytest.approx(
-        VALUES["coco_singular_values"]["values"], rel=1e-9
-    )
+    assert result.details["singular_values"][:3] == pytest.approx(VALUES["coco_singular_values"]["values"], rel=1e-9)
 
 
 def test_reference_nfsic():
     table, case = pd.read_csv(REFERENCE / "points.csv"), VALUES["nfsic"]
     sides = [Points.of(table[case[side].split(",")].to_numpy()) for side in "xy"]
-    probes = [
-        Probe(Points.of(np.array(case[f"locations_{side}"])), case[f"bandwidth_{side}"]) for side in "xy"
-    ]
+    probes = [Probe(Points.of(np.array(case[f"locations_{side}"])), case[f"bandwidth_{side}"]) for side in "xy"]
     assert objective(sides, probes, case["regulariser"])[0] == pytest.approx(case["statistic"], rel=1e-9)
 
 
@@ -56,9 +50,7 @@ def test_nfsic_gradients_match_finite_differences(rng):
 
     theta = 0.5 * rng.standard_normal(11)
     numeric = [(at(theta + step)[0] - at(theta - step)[0]) / 2e-6 for step in 1e-6 * np.eye(11)]
-    assert np.concatenate([np.ravel(part) for part in at(theta)[1]]) == pytest.approx(
-        numeric, rel=1e-5, abs=1e-7
-    )
+    assert np.concatenate([np.ravel(part) for part in at(theta)[1]]) == pytest.approx(numeric, rel=1e-5, abs=1e-7)
 
 
 def test_fsic_reports_nfsic_at_its_locations(rng):
@@ -72,9 +64,7 @@ def test_fsic_reports_nfsic_at_its_locations(rng):
         )
         for own, side in ((x, "x"), (x * y, "y"))
     ]
-    assert result.statistic == pytest.approx(
-        nfsic_with_gradients(*values, result.settings["regulariser"])[0], rel=1e-7
-    )
+    assert result.statistic == pytest.approx(nfsic_with_gradients(*values, result.settings["regulariser"])[0], rel=1e-7)
 
 
 @pytest.mark.parametrize(
@@ -105,9 +95,7 @@ def test_low_rank_is_close_to_exact(rng, columns, strength):
     result = kerneltest.indep(x, y, bandwidth="median")
     assert result.statistic == pytest.approx(expected, rel=1e-3)
     assert result.settings["approximation"]["rank"] < 100
-    assert kerneltest.indep(x, y, bandwidth="median", exact=True).statistic == pytest.approx(
-        expected, rel=1e-9
-    )
+    assert kerneltest.indep(x, y, bandwidth="median", exact=True).statistic == pytest.approx(expected, rel=1e-9)
 
 
 @pytest.mark.parametrize(("features", "tolerance"), [("nystrom", 0.01), ("fourier", 0.3)])
@@ -115,9 +103,7 @@ def test_other_features_approach_the_statistic(rng, features, tolerance):
     x = rng.standard_normal(400)
     y = x + rng.standard_normal(400)
     result = kerneltest.indep(x, y, bandwidth="median", features=features, rank=400)
-    assert result.statistic == pytest.approx(
-        hsic(textbook.median_gram(x), textbook.median_gram(y)), rel=tolerance
-    )
+    assert result.statistic == pytest.approx(hsic(textbook.median_gram(x), textbook.median_gram(y)), rel=tolerance)
 
 
 def test_categories_use_the_zero_one_kernel(rng):
@@ -160,18 +146,14 @@ def test_unspaced_scripts_share_characters_as_words():
 
 def test_lancaster(rng):
     x, y, z = rng.standard_normal((3, 50, 3))
-    assert kerneltest.interaction(x, y, z, **UNSCALED).statistic == pytest.approx(
-        hsic(*map(gaussian, (x, y, z)))
-    )
+    assert kerneltest.interaction(x, y, z, **UNSCALED).statistic == pytest.approx(hsic(*map(gaussian, (x, y, z))))
 
 
 @pytest.mark.parametrize("count", [4, 5, 6])
 def test_streitberg_equals_the_full_sum_over_partitions(rng, count):
     columns = 2 * rng.standard_normal((count, 6))
     result = kerneltest.interaction(*columns, resamples=19, **UNSCALED)
-    assert result.statistic == pytest.approx(
-        textbook.streitberg([gaussian(own) for own in columns]), rel=1e-8
-    )
+    assert result.statistic == pytest.approx(textbook.streitberg([gaussian(own) for own in columns]), rel=1e-8)
     assert len(result.details["subtests"]) == 2 ** (count - 1) - 1
 
 
@@ -183,9 +165,7 @@ def test_streitberg_sub_tests_match_the_measure_when_their_split_holds(rng):
 
 def test_mmd_with_unequal_sizes(rng):
     x, y = rng.standard_normal((70, 2)), rng.standard_normal((20, 2)) + 0.5
-    assert kerneltest.drift(x, y, method="joint", **UNSCALED).statistic == pytest.approx(
-        textbook.mmd(x, y), rel=1e-9
-    )
+    assert kerneltest.drift(x, y, method="joint", **UNSCALED).statistic == pytest.approx(textbook.mmd(x, y), rel=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -221,9 +201,7 @@ def test_chi_square_mix_against_simulation_and_a_far_tail(rng):
     draws = rng.chisquare(1, (100_000, 80)) @ weights
     for tail in (0.5, 0.05, 0.005):
         assert ChiSquareMix(weights).survival(np.quantile(draws, 1 - tail)) == pytest.approx(tail, rel=0.1)
-    assert ChiSquareMix(np.array([1, 1, 1, 1e-6])).survival(100) == pytest.approx(
-        stats.chi2.sf(100, 3), rel=0.1
-    )
+    assert ChiSquareMix(np.array([1, 1, 1, 1e-6])).survival(100) == pytest.approx(stats.chi2.sf(100, 3), rel=0.1)
     assert ChiSquareMix(weights).survival(1e9) > 0
 
 

@@ -28,9 +28,7 @@ def test_drift_compares_missingness(table):
         result = drift(table, blanked, rows="independent")
         assert result.reject and result.n_dropped == 0
         assert [
-            test["column"]
-            for test in result.details["subtests"]
-            if test["changed"] and test["kind"] != "joint"
+            test["column"] for test in result.details["subtests"] if test["changed"] and test["kind"] != "joint"
         ] == ["a"]
 
 
@@ -114,9 +112,7 @@ def test_drift_leaves_out_dates_and_counters(table, rng):
         return table[["a"]].assign(day=days, row=np.arange(100) + first, count=rng.integers(50, size=100))
 
     result = drift(batch(0), batch(100))
-    assert (
-        set(result.details["left_out"]) == {"day", "row"} and len(result.warnings) == 2 and not result.reject
-    )
+    assert set(result.details["left_out"]) == {"day", "row"} and len(result.warnings) == 2 and not result.reject
     assert drift(batch(0), batch(100), x="day", rows="independent").reject
 
 

@@ -16,9 +16,7 @@ def matrix(values):
 
 
 def gaussian(x, bandwidth=1.5, other=None):
-    return np.exp(
-        -cdist(matrix(x), matrix(x if other is None else other), "sqeuclidean") / (2 * bandwidth**2)
-    )
+    return np.exp(-cdist(matrix(x), matrix(x if other is None else other), "sqeuclidean") / (2 * bandwidth**2))
 
 
 def centred(gram):
@@ -46,9 +44,7 @@ def mmd(x, y):
 
 def count_gram(bags):
     counts = [Counter(bag) for bag in bags]
-    gram = np.array(
-        [[sum(one[key] * other[key] for key in one) for other in counts] for one in counts], float
-    )
+    gram = np.array([[sum(one[key] * other[key] for key in one) for other in counts] for one in counts], float)
     return gram / np.sqrt(np.outer(np.diag(gram), np.diag(gram)))
 
 
@@ -69,9 +65,7 @@ def streitberg(grams):
     measure = np.zeros((n,) * count)
     for partition in all_partitions(list(range(count))):
         same_row = np.all([cells[v] == cells[block[0]] for block in partition for v in block], axis=0)
-        measure += (
-            (-1) ** (len(partition) - 1) * math.factorial(len(partition) - 1) * same_row / n ** len(partition)
-        )
+        measure += (-1) ** (len(partition) - 1) * math.factorial(len(partition) - 1) * same_row / n ** len(partition)
     smoothed = measure
     for gram in grams:
         smoothed = np.tensordot(smoothed, gram, (0, 0))
@@ -89,9 +83,7 @@ def ksd(x, score, kernel, step=1e-4):
     for axis, move in enumerate(step * np.eye(x.shape[1])):
         total += score[:, axis] * (gram(move, 0) - gram(-move, 0)) / (2 * step)
         total += score[:, [axis]] * (gram(0, move) - gram(0, -move)) / (2 * step)
-        total += (gram(move, move) - gram(move, -move) - gram(-move, move) + gram(-move, -move)) / (
-            4 * step**2
-        )
+        total += (gram(move, move) - gram(move, -move) - gram(-move, move) + gram(-move, -move)) / (4 * step**2)
     return total.mean()
 
 

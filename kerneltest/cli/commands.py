@@ -52,9 +52,7 @@ def _run(
 
     with ExitStack() as cleanup, progress_bars():
         lists = flags_for({name: columns for name, columns in variables.items() if columns})
-        result = execute(
-            options, lambda: [open_source(p, p, options, cleanup) for p in paths], lists, model, paths
-        )
+        result = execute(options, lambda: [open_source(p, p, options, cleanup) for p in paths], lists, model, paths)
     return show(result, as_json)
 
 

@@ -19,9 +19,7 @@ _QUIET_SECONDS = 1.0
 def show(result: Result | Results, as_json: bool) -> str:
     """Returns the status, which sets the exit code."""
     checks = (
-        [each for each in result if isinstance(each, CheckResult | BrokenCheck)]
-        if isinstance(result, Results)
-        else []
+        [each for each in result if isinstance(each, CheckResult | BrokenCheck)] if isinstance(result, Results) else []
     )
     notes = [f"note: {note}" for note in result.warnings]
     for check in checks:

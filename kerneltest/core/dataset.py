@@ -96,9 +96,7 @@ def _census(fraction: float, seed: int, rows: Rows) -> _Census:
         if column.numeric
     }
     sampled = rows if fraction >= 1 else rows.take(np.flatnonzero(lottery(rows.position, seed) < fraction))
-    return _Census(
-        len(rows), [sampled], {name: ends for name, ends in extremes.items() if ends[0] <= ends[1]}
-    )
+    return _Census(len(rows), [sampled], {name: ends for name, ends in extremes.items() if ends[0] <= ends[1]})
 
 
 def _listed(rows: Rows) -> list[Rows]:

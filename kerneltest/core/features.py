@@ -80,7 +80,7 @@ def pivoted_cholesky(
         mass = np.where(residual > noise, residual, 0) * weights
         if mass.sum() <= tolerance * captured or not mass.any():
             break
-        count = min(max(8, factor.shape[1] // 2), most - factor.shape[1], np.count_nonzero(mass))
+        count = min(max(8, factor.shape[1] // 2), most - factor.shape[1], int(np.count_nonzero(mass)))
         new = np.argsort(rng.exponential(size=len(pool)) / (mass + 1e-300))[:count]
         columns = lens.gram(pool, pool.take(new)) - factor @ factor[new].T
         values, vectors = np.linalg.eigh(columns[new])
@@ -99,9 +99,7 @@ def pivoted_cholesky(
     return pivots, projection, factor, float(np.maximum(residual, 0) @ weights)
 
 
-def _nystrom(
-    lens: Lens, pool: Points, weights: Array, count: int, rng: np.random.Generator
-) -> tuple[Array, Array]:
+def _nystrom(lens: Lens, pool: Points, weights: Array, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
     chosen = np.argsort(rng.exponential(size=len(pool)) / (weights + 1e-300))[:count]
     values, vectors = np.linalg.eigh(lens.gram(pool.take(chosen), pool.take(chosen)))
     strong = values > 1e-8 * values[-1]
@@ -139,9 +137,7 @@ def fit_features(
         missed = max(float(weights @ (lens.diagonal(pool) - (factor**2).sum(axis=1))), 0.0)
     else:
         landmarks = most + most // 2 + 8
-        chosen, projection, factor, missed = pivoted_cholesky(
-            lens, pool, weights, tolerance / 4, landmarks, rng
-        )
+        chosen, projection, factor, missed = pivoted_cholesky(lens, pool, weights, tolerance / 4, landmarks, rng)
         basis = Landmarks(lens, pool.take(chosen))
     if not factor.shape[1]:
         basis, projection = Landmarks(lens, pool.take(slice(1))), np.zeros((1, 1))

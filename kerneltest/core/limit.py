@@ -15,9 +15,7 @@ _COPULA_DRAWS = 20_000
 _COPULA_FLOOR = 0.005
 # Saddlepoints s, as 1 - 2·s·(largest weight): from the far lower tail to p = 1e-300.
 _NEAR = np.geomspace(1e-3, 0.5, 60)
-_GRID = np.concatenate(
-    [np.geomspace(1e4, 1.6, 60), 1 + _NEAR[::-1], 1 - _NEAR, np.geomspace(0.48, 5e-4, 120)]
-)
+_GRID = np.concatenate([np.geomspace(1e4, 1.6, 60), 1 + _NEAR[::-1], 1 - _NEAR, np.geomspace(0.48, 5e-4, 120)])
 
 
 class ChiSquareMix:
@@ -83,15 +81,11 @@ class Limit:
             order = np.lexsort([np.round(self.correlation.sum(axis=0), 6), np.round(weights, 9)])
             values, vectors = np.linalg.eigh(self.correlation[np.ix_(order, order)])
             root = (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
-            smallest = np.sort(
-                (ndtr(root @ _normals(len(laws), self.seed)) / weights[order, None]).min(axis=0)
-            )
+            smallest = np.sort((ndtr(root @ _normals(len(laws), self.seed)) / weights[order, None]).min(axis=0))
             pvalue = min(pvalue, max(float(np.searchsorted(smallest, pvalue)) / _COPULA_DRAWS, _COPULA_FLOOR))
             if alpha >= _COPULA_FLOOR:
                 critical = max(alpha, smallest[int(alpha * _COPULA_DRAWS)])
         threshold = float(laws[best].exceeded_with(min(critical * weights[best], 1 - 1e-9)))
         quantiles = laws[best].exceeded_with((np.arange(999) + 0.5) / 999)
         statistic = float(self.observed[best])
-        return Decision(pvalue, statistic, threshold, self.scales[best], "asymptotic", 0, quantiles).agreeing(
-            alpha
-        )
+        return Decision(pvalue, statistic, threshold, self.scales[best], "asymptotic", 0, quantiles).agreeing(alpha)

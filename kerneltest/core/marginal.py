@@ -82,6 +82,4 @@ class Marginal:
 def join(marginals: list[Marginal]) -> Marginal:
     """Several sides of the same rows as one side with all their views."""
     views = [item.side.rows(view) for item in marginals for view in range(len(item.views))]
-    return Marginal(
-        marginals[0].n, Side(views), None, [part for item in marginals for part in item.variances]
-    )
+    return Marginal(marginals[0].n, Side(views), None, [part for item in marginals for part in item.variances])

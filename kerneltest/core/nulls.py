@@ -8,10 +8,10 @@ from kerneltest.core.columns import Array
 from kerneltest.core.limit import Limit
 from kerneltest.core.marginal import Marginal
 from kerneltest.core.pairing import SHIFT_ROWS, Pairing
-from kerneltest.core.permutation import Orders, cheapest_route, shift_orders
+from kerneltest.core.permutation import Orders, cheapest_route
 from kerneltest.core.pvalues import Cautious, Evidence, MarkovBound, Resampled
 from kerneltest.core.serial import random_signs, require_units, series_blocks
-from kerneltest.core.views import Side
+from kerneltest.core.shifts import shifts
 from kerneltest.errors import InputError
 from kerneltest.options import Options
 
@@ -34,7 +34,13 @@ def evidence(
     most_strain: float = MOST_STRAIN,
 ) -> Evidence:
     """The null for rows that are `independent`, a `series` or `clusters`."""
-    resamples = resamples or options.resample_count()
+    found = _choose(pairing, mode, options, resamples or options.resample_count(must_reach=False), most_strain)
+    if resamples is None and not isinstance(found, Limit):
+        options.resample_count()
+    return found
+
+
+def _choose(pairing: Pairing, mode: str, options: Options, resamples: int, most_strain: float) -> Evidence:
     if not any(pairing.x.trace(i) * pairing.y.trace(j) > 0 for i, j in pairing.pairs):
         return MarkovBound(0.0, 0.0)
     if mode == "series" and len(pairing.unit_rows) == 1:
@@ -44,15 +50,13 @@ def evidence(
     return bootstrap(pairing, mode, options, resamples)
 
 
-def bootstrap(
-    pairing: Pairing, mode: str, options: Options, resamples: int, inflation: float = 1.0
-) -> Evidence:
+def bootstrap(pairing: Pairing, mode: str, options: Options, resamples: int, inflation: float = 1.0) -> Evidence:
     """Flip the signs of whole units' sums."""
     unit_cross, rows = pairing.unit_cross, pairing.unit_rows
-    require_units(len(rows), options.level)
+    require_units(len(rows), options)
     if mode == "series":
         starts, left = series_blocks(unit_cross[0], rows, options.level)
-        if left > _LONG_MEMORY and min(pairing.n, SHIFT_ROWS) * options.level >= 2:
+        if left > _LONG_MEMORY and min(pairing.n, SHIFT_ROWS) * options.level >= 1:
             return shifts(pairing, resamples, options.seed)
         unit_cross, rows = (
             [np.add.reduceat(shares, starts) for shares in unit_cross],
@@ -75,9 +79,7 @@ def bootstrap(
     flips = resampled(pairing, draws, name)
     # Flips see only the coincidences that happened, so they take an empty cell of rare values for a finding.
     if max(pairing.statistic.strain(pairing.x, pairing.y, pair) for pair in pairing.pairs) > 0.2:
-        return Cautious(
-            [flips, _independent_rows(pairing, replace(options, null="auto"), resamples, MOST_STRAIN)]
-        )
+        return Cautious([flips, _independent_rows(pairing, replace(options, null="auto"), resamples, MOST_STRAIN)])
     return flips
 
 
@@ -90,19 +92,6 @@ def reordered(pairing: Pairing, orders: Orders | None, resamples: int, seed: int
     if route is None:
         raise InputError(f"{pairing.n:,} rows are too many to permute. Leave out --null permutation.")
     return resampled(pairing, route.draw(resamples, seed), name)
-
-
-def shifts(pairing: Pairing, resamples: int, seed: int) -> Resampled:
-    """Circular shifts. A long table lends an even thinning of its rows, whose extra noise errs on the safe side."""
-    step = -(-pairing.x.sampled // SHIFT_ROWS)
-    thinned = replace(pairing, x=_thinned(pairing.x, step), y=_thinned(pairing.y, step))
-    orders, count = shift_orders(thinned.x.sampled, resamples, seed)
-    return replace(reordered(thinned, orders, count, seed, "circular-shifts"), tolerance=pairing.tolerance())
-
-
-def _thinned(side: Marginal, step: int) -> Marginal:
-    views = [side.side.rows(view)[::step] for view in range(len(side.views))]
-    return Marginal(side.n, Side(views), None, side.variances)
 
 
 def _independent_rows(pairing: Pairing, options: Options, resamples: int, most_strain: float) -> Evidence:
@@ -122,9 +111,7 @@ def _independent_rows(pairing: Pairing, options: Options, resamples: int, most_s
         return resampled(pairing, route.draw(resamples, options.seed), "permutation")
     if route := cheapest_route(x, y, pairs[:1], statistic):
         draws = route.draw(resamples, options.seed)
-        return Resampled(
-            pairing.observed[:1], draws, pairing.weights[:1], pairing.tolerance()[:1], "permutation"
-        )
+        return Resampled(pairing.observed[:1], draws, pairing.weights[:1], pairing.tolerance()[:1], "permutation")
     return MarkovBound(float(pairing.observed[0]), statistic.null_mean(x, y, pairs[0]))
 
 
@@ -134,14 +121,10 @@ def _limit(pairing: Pairing, scales: list[int], options: Options, resamples: int
     spectra = [found for pair in pairs if (found := pairing.statistic.spectrum(x, y, pair)) is not None]
     if not spectra:
         return resampled(pairing, _gaussian_draws(pairing, resamples, options.seed), "asymptotic")
-    overlaps = np.array(
-        [[np.sqrt(x.overlap(i, k)) * np.sqrt(y.overlap(j, m)) for k, m in pairs] for i, j in pairs]
-    )
+    overlaps = np.array([[np.sqrt(x.overlap(i, k)) * np.sqrt(y.overlap(j, m)) for k, m in pairs] for i, j in pairs])
     sizes = np.sqrt(np.diag(overlaps))
     correlation = np.minimum(overlaps / np.outer(sizes, sizes), 1) ** 2
-    return Limit(
-        pairing.observed[scales], spectra, correlation, pairing.weights[scales], scales, options.seed
-    )
+    return Limit(pairing.observed[scales], spectra, correlation, pairing.weights[scales], scales, options.seed)
 
 
 def _gaussian_draws(pairing: Pairing, resamples: int, seed: int) -> Array:
@@ -159,9 +142,7 @@ def _gaussian_draws(pairing: Pairing, resamples: int, seed: int) -> Array:
 
 def _roots(side: Marginal) -> list[Array]:
     count = len(side.views)
-    values, vectors = np.linalg.eigh(
-        np.block([[side.covariance(i, j) for j in range(count)] for i in range(count)])
-    )
+    values, vectors = np.linalg.eigh(np.block([[side.covariance(i, j) for j in range(count)] for i in range(count)]))
     kept = values > 1e-7 * values[-1]
     root = (vectors[:, kept] * np.sqrt(values[kept])).T
     return np.hsplit(root, np.cumsum([view.shape[1] for view in side.views])[:-1])

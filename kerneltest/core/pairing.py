@@ -35,6 +35,8 @@ class Pairing:
     unit_totals: tuple[Array, Array]
     # Whether both sides look like series in file order.
     serial: bool
+    # Whether y only says which of two tables a row is from.
+    labelled: bool = False
 
     @property
     def n(self) -> int:
@@ -56,10 +58,7 @@ class Pairing:
         """HSIC(x,y) / sqrt(HSIC(x,x) HSIC(y,y)), each less its mean under permutation; the largest scale's."""
         effects = [0.0]
         for (i, j), cross in zip(self.pairs, self.cross):
-            own = [
-                side.overlap(v, v) - side.trace(v) ** 2 / (self.n - 1)
-                for side, v in ((self.x, i), (self.y, j))
-            ]
+            own = [side.overlap(v, v) - side.trace(v) ** 2 / (self.n - 1) for side, v in ((self.x, i), (self.y, j))]
             if own[0] > 1e-6 * self.x.overlap(i, i) and own[1] > 1e-6 * self.y.overlap(j, j):
                 shared = np.sum(cross**2) - self.x.trace(i) * self.y.trace(j) / (self.n - 1)
                 effects.append(float(shared / np.sqrt(own[0]) / np.sqrt(own[1])))
@@ -82,7 +81,7 @@ def measure(
     sides, mode = encode(data.sample), options.row_mode
     if serial is None:
         serial = [mode == "auto" and looks_serial(sides[p.x]) and looks_serial(sides[p.y]) for p in problems]
-    long_or_short = not data.whole or data.n > SHIFT_ROWS or data.n * options.level < 2
+    long_or_short = not data.whole or data.n > SHIFT_ROWS or data.n * options.level < 1
     as_series = mode == "series" or any(serial)
     if units is None and (mode == "clusters" or options.null == "bootstrap" or (as_series and long_or_short)):
         units = KeyRanges.fit(data.sample)
@@ -96,9 +95,7 @@ def measure(
     unit_rows = sums.by_unit("rows")
     totals = [sums.by_unit("total", index) for index in range(len(sides))]
     means = [total.sum(axis=0) / unit_rows.sum() for total in totals]
-    marginals = [
-        _marginal(sums, index, side, means[index], int(unit_rows.sum())) for index, side in enumerate(sides)
-    ]
+    marginals = [_marginal(sums, index, side, means[index], int(unit_rows.sum())) for index, side in enumerate(sides)]
     centred = [total - np.outer(unit_rows, mean) for total, mean in zip(totals, means)]
     pairings = []
     for index, problem in enumerate(problems):
@@ -172,4 +169,5 @@ def joined(pairings: Sequence[Pairing], weights: Sequence[float]) -> Pairing:
         first.unit_rows,
         (np.hstack([item.unit_totals[0] for item in pairings]), first.unit_totals[1]),
         any(item.serial for item in pairings),
+        first.labelled,
     )

@@ -96,9 +96,7 @@ def _by_features(
         # Each view is brought to unit size, so that no choice of units overflows single precision.
         sizes_x, sizes_y = ([side.trace(v) ** 0.5 or 1.0 for v in range(len(side.views))] for side in (x, y))
         lefts = {i: _single(_moved_rows(x, i, sparse) / sizes_x[i]) for i in {i for i, _ in pairs}}
-        rights = {
-            j: _single((y.views[j] - y.shares @ y.views[j]) / sizes_y[j]) for j in {j for _, j in pairs}
-        }
+        rights = {j: _single((y.views[j] - y.shares @ y.views[j]) / sizes_y[j]) for j in {j for _, j in pairs}}
         partners = orders or _partners(y, moved)
 
         def batch(rng: np.random.Generator, numbers: range) -> Array:
@@ -214,12 +212,6 @@ def _by_table(x: Marginal, y: Marginal, pairs: Sequence[Pair], statistic: Statis
 
     cells = len(heights) * len(widths)
     return Route(_TABLE_CELL * cells, int(np.clip(4e6 / cells, 1, 1000)), lambda: batch)
-
-
-def shift_orders(n: int, resamples: int, seed: int) -> tuple[Orders, int]:
-    """Circular shifts: all n - 1 of them, or a random choice if that is more than asked for."""
-    shifts = 1 + np.random.default_rng([seed, 4]).permutation(n - 1)[:resamples]
-    return lambda rng, numbers: (shifts[numbers.start : numbers.stop, None] + np.arange(n)) % n, len(shifts)
 
 
 def within_strata(strata: Array) -> Orders:

@@ -62,9 +62,7 @@ def squared_distances(a: Points, b: Points) -> Array:
     for column in range(a.codes.shape[1]):
         total += (a.codes[:, column, None] != b.codes[:, column]) * np.float32(2)
     for one, other in zip(a.texts, b.texts):
-        apart = (
-            (np.diff(one.indptr) > 0)[:, None] - 2 * dot_products(one, other) + (np.diff(other.indptr) > 0)
-        )
+        apart = (np.diff(one.indptr) > 0)[:, None] - 2 * dot_products(one, other) + (np.diff(other.indptr) > 0)
         total += np.where(apart > 1e-12, apart, 0)
     return total
 

@@ -46,12 +46,12 @@ class Resampled:
     # Differences this small are ties.
     tolerance: Array
     null: str
+    # For a null that adds scales of its own, the caller's scale that each stands for.
+    reported_as: Sequence[int] = ()
 
     def only(self, scales: Sequence[int]) -> "Resampled":
         kept = list(scales)
-        return Resampled(
-            self.observed[kept], self.draws[:, kept], self.weights[kept], self.tolerance[kept], self.null
-        )
+        return Resampled(self.observed[kept], self.draws[:, kept], self.weights[kept], self.tolerance[kept], self.null)
 
     @cached_property
     def _lines(self) -> tuple[Array, Array, Array]:
@@ -86,16 +86,13 @@ class Resampled:
         count = len(self.draws)
         best = int(np.argmax(self._scores(self.observed - self.tolerance)))
         anchor, slope, height = (line[best] for line in self._lines)
-        allowed = np.count_nonzero(np.arange(1, count + 1) / (1 + count) <= alpha)
+        allowed = int(np.sum(np.arange(1, count + 1) / (1 + count) <= alpha))
         statistic = threshold = float(self.observed[best])
         if np.isfinite(height):
-            threshold = float(
-                (self._null_scores[-max(allowed, 1)] - height) * slope + anchor + self.tolerance[best]
-            )
+            threshold = float((self._null_scores[-max(allowed, 1)] - height) * slope + anchor + self.tolerance[best])
         pvalue = float(self.adjusted()[best])
-        return Decision(pvalue, statistic, threshold, best, self.null, count, self.draws[:, best]).agreeing(
-            alpha
-        )
+        scale = self.reported_as[best] if self.reported_as else best
+        return Decision(pvalue, statistic, threshold, scale, self.null, count, self.draws[:, best]).agreeing(alpha)
 
 
 @dataclass(frozen=True)

@@ -67,9 +67,7 @@ class Affine:
         largest = float(np.abs(present - centre).max())
         if not rescale or not largest:
             return cls(centre, span if rescale and span else 1.0)
-        return cls(
-            centre, largest * float(np.sqrt((((present - centre) / largest) ** 2).sum() / len(present)))
-        )
+        return cls(centre, largest * float(np.sqrt((((present - centre) / largest) ** 2).sum() / len(present))))
 
     def __call__(self, values: Array) -> Array:
         return np.nan_to_num((values - self.centre) / self.spread, copy=False)

@@ -7,6 +7,7 @@ import numpy as np
 
 from kerneltest.core.columns import Array, Rows
 from kerneltest.errors import InputError
+from kerneltest.options import Options
 
 UNITS = 128
 _FEWEST_BLOCKS = 12
@@ -58,9 +59,11 @@ class KeyRanges:
         return np.searchsorted(self.starts, rows.key(), side="right")
 
 
-def require_units(count: int, level: float) -> None:
+def require_units(count: int, options: Options) -> None:
+    """A test that could never reject is an error, unless it only runs as a precaution."""
+    level = options.level
     needed = math.ceil(math.log2(2 / level))
-    if count < needed:
+    if count < needed and options.row_mode != "auto":
         raise InputError(
             f"{count} clusters or time points cannot show anything at level {level:.3g}; at least {needed} are "
             "needed. Use a finer --group or --time column."

@@ -17,6 +17,7 @@ from kerneltest.options import Options
 POOL_ROWS = 4096
 MAX_TEXT_POOL = 4_000_000  # characters
 MAX_LEVELS = 2048
+_MAX_LABELS = 20_000
 
 
 @dataclass(frozen=True)
@@ -37,19 +38,13 @@ class Space:
             if column.numeric and options.scale == "normal-scores":
                 numeric[name] = NormalScores.fit(column.values, ends, binned)
             elif column.numeric or column.kind == EMBEDDING:
-                numeric[name] = Affine.fit(
-                    column.values, options.scale != "none", ends[1] - ends[0] if ends else 0
-                )
+                numeric[name] = Affine.fit(column.values, options.scale != "none", ends[1] - ends[0] if ends else 0)
         categories = {name: len(c.labels) for name, c in zip(names, columns) if c.kind == CATEGORY}
         texts = tuple(name for name, column in zip(names, columns) if column.kind == TEXT)
         return cls(numeric, categories, texts, text_kernels(options.text_kernel)[0])
 
     def smoothed(self, sample: Rows) -> "Space":
-        smooth = {
-            n: SmoothScores.fit(sample[n].values)
-            for n, s in self.numeric.items()
-            if isinstance(s, NormalScores)
-        }
+        smooth = {n: SmoothScores.fit(sample[n].values) for n, s in self.numeric.items() if isinstance(s, NormalScores)}
         return replace(self, numeric=self.numeric | smooth)
 
     @property
@@ -74,13 +69,12 @@ class Space:
     def coded(self) -> bool:
         """Whether all possible rows fit in a short table, so that features are looked up, not computed."""
         counts = self._level_counts()
-        return len(counts) == len(self.names) and math.prod(counts) <= MAX_LEVELS
+        most = _MAX_LABELS if len(self.names) == 1 else MAX_LEVELS
+        return len(counts) == len(self.names) and math.prod(counts) <= (most if self.categories else MAX_LEVELS)
 
     def levels(self, rows: Rows) -> Array:
         """Each row's line in `level_points`."""
-        digits = [
-            s.levels(rows[name].values) for name, s in self.numeric.items() if isinstance(s, NormalScores)
-        ]
+        digits = [s.levels(rows[name].values) for name, s in self.numeric.items() if isinstance(s, NormalScores)]
         digits += [rows[name].values + 1 for name in self.categories]
         return digits[0] if len(digits) == 1 else np.ravel_multi_index(digits, self._level_counts())
 
@@ -133,14 +127,10 @@ def fingerprint(rows: Rows, names: Sequence[str]) -> int:
         column = rows[name]
         if column.kind in (CATEGORY, TEXT):
             total += zlib.crc32(_value_codes(column).astype("<i8").tobytes())
-            total += (
-                zlib.crc32(bytes(len(text) % 256 for text in column.values)) if column.kind == TEXT else 0
-            )
+            total += zlib.crc32(bytes(len(text) % 256 for text in column.values)) if column.kind == TEXT else 0
         else:
             steps = np.diff(column.values.reshape(len(rows), -1)[:, 0])
-            total += zlib.crc32(np.packbits(steps > 0).tobytes()) + zlib.crc32(
-                np.packbits(steps < 0).tobytes()
-            )
+            total += zlib.crc32(np.packbits(steps > 0).tobytes()) + zlib.crc32(np.packbits(steps < 0).tobytes())
     return total
 
 

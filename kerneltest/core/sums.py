@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 
@@ -54,9 +55,7 @@ def block_rows(sides: Sequence[Side]) -> int:
     return max(1024, _BLOCK_CELLS // max(computed, 1))
 
 
-def sum_block(
-    encode: Encoder, problems: Sequence[Problem], units: Units | None, step: int, rows: Rows
-) -> Sums:
+def sum_block(encode: Encoder, problems: Sequence[Problem], units: Units | None, step: int, rows: Rows) -> Sums:
     sums = Sums()
     unit = units(rows) if units else np.zeros(len(rows), int)
     if (unit[1:] < unit[:-1]).any():
@@ -78,18 +77,14 @@ def add_sides(sums: Sums, sides: Sequence[Side], problems: Sequence[Problem], un
     order = np.argsort(unit, kind="stable") if (unit[1:] < unit[:-1]).any() else None
     ordered = unit if order is None else unit[order]
     edges = [0, *(np.flatnonzero(ordered[1:] != ordered[:-1]) + 1), len(unit)]
-    for start, stop in zip(edges, edges[1:]):
+    for start, stop in pairwise(edges):
         rows = slice(start, stop) if order is None else order[start:stop]
         _add_unit(sums, [_cut(side, rows) for side in sides], problems, int(ordered[start]), stop - start)
     return sums
 
 
 def _cut(side: Side, rows: Array | slice) -> Side:
-    return (
-        Side([view[rows] for view in side.views])
-        if side.codes is None
-        else Side(side.views, side.codes[rows])
-    )
+    return Side([view[rows] for view in side.views]) if side.codes is None else Side(side.views, side.codes[rows])
 
 
 def _add_unit(sums: Sums, sides: Sequence[Side], problems: Sequence[Problem], unit: int, count: int) -> None:

@@ -20,9 +20,7 @@ from kerneltest.options import Options
 # A role is a fraction of the median distance, or one of these.
 TREND = "trend"  # the linear kernel, which is the limit of a wide bandwidth
 CURVE = "curve"  # the quadratic kernel: U shapes, changing spread, products of two columns
-SHAPE = (
-    "shape"  # the median kernel's strongest directions with equal weights, so bends count as much as slopes
-)
+SHAPE = "shape"  # the median kernel's strongest directions with equal weights, so bends count as much as slopes
 Role = float | str
 # Up to this many rows a Gram matrix is cheap, so the rank is not capped.
 DENSE_ROWS = 500
@@ -165,7 +163,7 @@ class _Builder:
     def add_shape(self, floor: float) -> int:
         main = self.views[0]
         variances = main.features.variances
-        count = min(np.count_nonzero(variances > floor * variances[0]), 64, self.data.n // 5)
+        count = min(int(np.sum(variances > floor * variances[0])), 64, self.data.n // 5)
         if count < 2:
             return 0
         factors = np.sqrt(variances[0] / variances[:count])
@@ -176,15 +174,10 @@ class _Builder:
 
     def text_roles(self, roles: Sequence[Role]) -> dict[Role, int]:
         for kernel in text_kernels(self.options.text_kernel)[: len(roles)]:
-            points = (
-                replace(self.space, text_kernel=kernel).points(self.pool.rows) if self.views else self.points
-            )
+            points = replace(self.space, text_kernel=kernel).points(self.pool.rows) if self.views else self.points
             self.add(Lens(Linear()), str(kernel), points, True, text_kernel=kernel)
         last = len(self.views) - 1
-        return {
-            role: 0 if role in (1, SHAPE, CURVE) else min(1, last) if role == TREND else last
-            for role in roles
-        }
+        return {role: 0 if role in (1, SHAPE, CURVE) else min(1, last) if role == TREND else last for role in roles}
 
     def category_roles(self, roles: Sequence[Role]) -> dict[Role, int]:
         self.add(Lens(Linear()), "0/1", self.points, True)
@@ -208,17 +201,13 @@ class _Builder:
         if SHAPE in roles:
             found[SHAPE] = self.add_shape(0.25)
         wider = 0
-        for fraction in sorted(
-            (role for role in roles if not isinstance(role, str) and role < 1), reverse=True
-        ):
+        for fraction in sorted((role for role in roles if not isinstance(role, str) and role < 1), reverse=True):
             lens = Lens(kernel, median * fraction)
             overlap = np.mean(kernel.profile(distances[:20_000] / lens.bandwidth**2) ** 2)
             if overlap * min(_FINE_ROWS, self.data.n) >= 1:
                 # On ranks, fine structure is as visible in the tails as in the middle, with fewer features.
                 ranked = self.space.ranked and fraction < 0.5
-                points, label = (
-                    (self.points.as_ranks(), f"{kernel} on ranks") if ranked else (self.points, kernel)
-                )
+                points, label = (self.points.as_ranks(), f"{kernel} on ranks") if ranked else (self.points, kernel)
                 wider = self.add(lens, str(label), points, False, on_ranks=ranked)
             found[fraction] = wider
         return {role: found.get(role, 0) for role in roles}
@@ -233,9 +222,7 @@ class _Builder:
             if len(self.points) > min(MAX_LEVELS, len(sample) // 2):
                 side = Side([side.rows(view) for view in range(len(self.views))])
         elif self.looked_up:
-            side = Side(
-                _apply(self.views, self.space, sample, self.space.level_points()), self.space.levels(sample)
-            )
+            side = Side(_apply(self.views, self.space, sample, self.space.level_points()), self.space.levels(sample))
         else:
             side = replace(variable, fitted=(self.pool.rows, Side([])))(sample)
         return replace(variable, fitted=(sample, side))
@@ -264,9 +251,7 @@ def fit_variable(
     return builder.finish({role: found.get(role, 0) for role in [1, *roles]})
 
 
-def view_sets(
-    variables: Sequence[Variable], scales: Mapping[tuple[Role, ...], float]
-) -> dict[tuple[int, ...], float]:
+def view_sets(variables: Sequence[Variable], scales: Mapping[tuple[Role, ...], float]) -> dict[tuple[int, ...], float]:
     """The distinct combinations of views that the scales come to, with weights that sum to 1."""
     weights: dict[tuple[int, ...], float] = {}
     for roles, weight in scales.items():

@@ -48,9 +48,7 @@ class _Detrended:
 
     def __call__(self, rows: Rows) -> Rows:
         residuals = self.regression.residuals(rows, self.scaled(rows))
-        columns = {
-            name: Column(name, NUMBER, residuals[:, i]) for i, name in enumerate(self.scaled.space.numeric)
-        }
+        columns = {name: Column(name, NUMBER, residuals[:, i]) for i, name in enumerate(self.scaled.space.numeric)}
         return Rows(rows.columns | columns, rows.position)
 
 
@@ -89,9 +87,7 @@ def _few_valued(data: Dataset, given: Sequence[str]) -> LevelMeans | None:
     if not all(column.kind == CATEGORY for column in columns):
         return levels if 20 * levels.count <= len(data.sample) and levels.count <= 200 else None
     if levels.count == data.n:
-        raise InputError(
-            "no two rows share their --given values, so none can be compared. Use fewer columns."
-        )
+        raise InputError("no two rows share their --given values, so none can be compared. Use fewer columns.")
     return levels
 
 
@@ -109,15 +105,11 @@ def _detrend(data: Dataset, names: Sequence[str], tuner: Tuner, options: Options
     detrended = data.changed(_Detrended(scaled, tuner.tune(scaled(data.sample)).refit(data, scaled)))
     for name in chosen:
         if detrended.sample[name].values.std() < 1e-6:
-            raise InputError(
-                f"column {name!r} is fixed by the --given columns, so nothing of it is left to test."
-            )
+            raise InputError(f"column {name!r} is fixed by the --given columns, so nothing of it is left to test.")
     return detrended
 
 
-def conditional(
-    data: Dataset, x: Sequence[str], y: Sequence[str], given: Sequence[str], options: Options
-) -> Result:
+def conditional(data: Dataset, x: Sequence[str], y: Sequence[str], given: Sequence[str], options: Options) -> Result:
     """Null: x is independent of y given the conditioners (Zhang et al., 2011; Strobl et al., 2019)."""
     options.refuse("with --given", "method", "exact")
     if data.n < _FEWEST_ROWS:
@@ -129,21 +121,15 @@ def conditional(
     tuner = None if levels else Tuner(data, given, options)
     tested = _detrend(data, [*x, *y], tuner, options) if tuner else data
     roles = [pair[0] for pair in _SCALES]
-    features = _Features(
-        [fit_variable(tested, names, options, roles, options.rank or _RANK) for names in (x, y)]
-    )
+    features = _Features([fit_variable(tested, names, options, roles, options.rank or _RANK) for names in (x, y)])
     regression = tuner.tune(features(tested.sample)) if tuner else levels
     assert regression is not None
     regression = regression.refit(tested, features)
-    conditioners = fit_variable(
-        tested, given, replace(options, features="auto", rank=None), [], _CONDITIONER_RANK
-    )
+    conditioners = fit_variable(tested, given, replace(options, features="auto", rank=None), [], _CONDITIONER_RANK)
 
     plain = pair_problem(features.variables, _SCALES, SquaredNorm())
     varying = (len(features.variables[0].views), len(features.variables[1].views))
-    problem = Problem(
-        0, 1, [*plain.pairs, varying], np.append(plain.weights * (1 - _VARYING_SHARE), _VARYING_SHARE)
-    )
+    problem = Problem(0, 1, [*plain.pairs, varying], np.append(plain.weights * (1 - _VARYING_SHARE), _VARYING_SHARE))
     encode = _Residuals(features, regression, conditioners)
     (pairing,) = measure(tested, encode, [problem], options, KeyRanges.fit(data.sample))
     # Residuals are smaller than the errors they stand for, by the share of parameters fitted.
@@ -157,9 +143,7 @@ def conditional(
         count = options.resample_count()
         if levels and permutable and mode == "independent" and options.null != "bootstrap":
             orders = within_strata(levels.levels(data.sample))
-            return reordered(pairing, orders, count, options.seed, "permutation-within-levels").decide(
-                options.alpha
-            )
+            return reordered(pairing, orders, count, options.seed, "permutation-within-levels").decide(options.alpha)
         return bootstrap(pairing, mode, options, count, inflation).decide(options.alpha)
 
     outcome = settle(decide, pairing.serial, options)

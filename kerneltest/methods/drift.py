@@ -28,6 +28,9 @@ _COLUMN_SCALES: dict[tuple[Role, ...], float] = {
     (1 / 4,): 1,
     (1 / 16,): 0.5,
 }
+# With many columns, the narrow scales would cost most of the time for a sliver of the level.
+_MANY_COLUMNS = 50
+_LEAN_SCALES: dict[tuple[Role, ...], float] = {(1,): 1, (TREND,): 1, (CURVE,): 1}
 # Shares of the level.
 _SHARES = {"joint": 0.35, "values": 0.5, "missing": 0.15}
 _GAP = "\0missing "
@@ -62,9 +65,7 @@ class _WhenPresent:
     def __call__(self, rows: Rows) -> Side:
         side, missing = self.variable(rows), rows[self.name].missing()
         if side.codes is None:
-            return Side(
-                [np.where(missing[:, None], 0, view - mean) for view, mean in zip(side.views, self.means)]
-            )
+            return Side([np.where(missing[:, None], 0, view - mean) for view, mean in zip(side.views, self.means)])
         views = [np.vstack([view - mean, np.zeros(len(mean))]) for view, mean in zip(side.views, self.means)]
         return Side(views, np.where(missing, len(side.views[0]), side.codes))
 
@@ -79,10 +80,7 @@ class _Subtest:
 
 
 def _annotated(source: int, gappy: Sequence[str], rows: Rows) -> Rows:
-    gaps = {
-        _GAP + n: Column(_GAP + n, CATEGORY, rows[n].missing().astype(np.int8), ("", "missing"))
-        for n in gappy
-    }
+    gaps = {_GAP + n: Column(_GAP + n, CATEGORY, rows[n].missing().astype(np.int8), ("", "missing")) for n in gappy}
     label = Column(SOURCE, CATEGORY, np.full(len(rows), source, np.int8), ("reference", "current"))
     return Rows(rows.columns | gaps | {SOURCE: label}, rows.position)
 
@@ -92,9 +90,7 @@ def _missing_counts(names: Sequence[str], rows: Rows) -> Array:
 
 
 def _subtests(data: Dataset, names: Sequence[str], gappy: Sequence[str], options: Options) -> list[_Subtest]:
-    def subtest(
-        kind: str, column: str, columns: list[str], scales: dict[tuple[Role, ...], float]
-    ) -> _Subtest:
+    def subtest(kind: str, column: str, columns: list[str], scales: dict[tuple[Role, ...], float]) -> _Subtest:
         variable = fit_variable(data, columns, options, [roles[0] for roles in scales], binned=data.n > 5000)
         masked = kind == "values" and column in gappy
         encode = _WhenPresent.fit(variable, column, data.sample) if masked else variable
@@ -105,9 +101,8 @@ def _subtests(data: Dataset, names: Sequence[str], gappy: Sequence[str], options
         scales = _JOINT_SCALES if len(names) > 1 else _COLUMN_SCALES
         found.append(subtest("joint", "", [*names, *(_GAP + name for name in gappy)], scales))
     if options.method == "all":
-        found += [
-            subtest("values", n, [n], _COLUMN_SCALES) for n in names if not data.sample[n].missing().all()
-        ]
+        scales = _COLUMN_SCALES if len(names) <= _MANY_COLUMNS else _LEAN_SCALES
+        found += [subtest("values", n, [n], scales) for n in names if not data.sample[n].missing().all()]
         found += [subtest("missing", name, [_GAP + name], {(1,): 1}) for name in gappy]
     return found
 
@@ -126,9 +121,7 @@ def _effect(pairing: Pairing, samples: Sequence[Side], sizes: Sequence[int]) -> 
     for (view, _), cross in zip(pairing.pairs, pairing.cross):
         gap = cross[:, 0]
         covariances = [np.atleast_2d(np.cov(side.rows(view), rowvar=False)) for side in samples]
-        unbiased = gap @ gap - sum(
-            np.trace(covariance) / size for covariance, size in zip(covariances, sizes)
-        )
+        unbiased = gap @ gap - sum(np.trace(covariance) / size for covariance, size in zip(covariances, sizes))
         total = np.linalg.norm((covariances[0] + covariances[1]) / 2 + np.outer(gap, gap) / 4)
         effects.append(float(unbiased / (4 * total)) if pairing.x.trace(view) > 0 and total > 0 else 0.0)
     return min(max(effects), 1.0)
@@ -180,13 +173,9 @@ def drift(
     options: Options,
 ) -> Result:
     """Null: both tables come from one distribution. MMD (Gretton et al., 2012) as HSIC against the table's label."""
-    missing = [
-        table.sum(partial(_missing_counts, names), "Counting") / table.n for table in (reference, current)
-    ]
+    missing = [table.sum(partial(_missing_counts, names), "Counting") / table.n for table in (reference, current)]
     gappy = [name for name, share in zip(names, missing[0] + missing[1]) if share]
-    tables = [
-        table.changed(partial(_annotated, source, gappy)) for source, table in enumerate((reference, current))
-    ]
+    tables = [table.changed(partial(_annotated, source, gappy)) for source, table in enumerate((reference, current))]
     pooled = replace(tables[0].followed_by(tables[1], options.seed), notes=list(notes))
     subtests = _subtests(pooled, names, gappy, options)
     if not subtests:
@@ -196,18 +185,15 @@ def drift(
 
     label = len(subtests)
     problems = [
-        Problem(
-            index, label, [(view, 0) for (view,) in subtest.scales], np.array(list(subtest.scales.values()))
-        )
+        Problem(index, label, [(view, 0) for (view,) in subtest.scales], np.array(list(subtest.scales.values())))
         for index, subtest in enumerate(subtests)
     ]
     source = pooled.sample[SOURCE].values
-    serial = options.row_mode == "auto" and any(
-        _looks_serial(s.encode(pooled.sample), source) for s in subtests
-    )
+    serial = options.row_mode == "auto" and any(_looks_serial(s.encode(pooled.sample), source) for s in subtests)
     encode = Sides([*(subtest.encode for subtest in subtests), _Label(current.n / pooled.n)])
     units = table_units(pooled, tables, serial, options)
-    pairings = measure(pooled, encode, problems, options, units, [serial] * label)
+    measured = measure(pooled, encode, problems, options, units, [serial] * label)
+    pairings = [replace(pairing, labelled=True) for pairing in measured]
     combined = Combined(pairings, shares / shares.sum(), pooled.whole, options)
     outcome = settle(combined.decide, serial, options)
 
@@ -222,9 +208,7 @@ def drift(
         row = {"kind": subtest.kind, "pvalue": pvalue, "pvalue_adjusted": adjusted, "effect": effects[index]}
         if subtest.column:
             columns = [table.sample[subtest.column] for table in tables]
-            for key, column, gaps, extra in zip(
-                ("reference", "current"), columns, missing, _label_shares(columns)
-            ):
+            for key, column, gaps, extra in zip(("reference", "current"), columns, missing, _label_shares(columns)):
                 row[key] = _summary(column, gaps[names.index(subtest.column)]) | extra
             row["column"] = subtest.column
         listed.append(row | {"changed": adjusted <= options.alpha})

@@ -99,11 +99,7 @@ def _split(data: Dataset, mode: str, options: Options) -> tuple[Rows, Dataset]:
             round(options.train_fraction * len(sample) / (1 if data.whole else data.fraction)),
             MOST_TRAINING_ROWS,
         )
-        order = (
-            rng.permutation(len(sample))
-            if data.whole
-            else np.argsort(lottery(sample.position, options.seed + 1))
-        )
+        order = rng.permutation(len(sample)) if data.whole else np.argsort(lottery(sample.position, options.seed + 1))
         held_out = _Listed(sample.position[order[:count]])
     else:
         units = KeyRanges.fit(sample)
@@ -192,9 +188,7 @@ def _correlations(pairing: Pairing, count: int) -> Array:
 
 def _effect(pairing: Pairing, count: int) -> float:
     """The largest squared correlation at a location, less its mean under independence."""
-    return float(
-        np.clip((np.max(_correlations(pairing, count) ** 2) * (pairing.n - 1) - 1) / (pairing.n - 2), 0, 1)
-    )
+    return float(np.clip((np.max(_correlations(pairing, count) ** 2) * (pairing.n - 1) - 1) / (pairing.n - 2), 0, 1))
 
 
 def _in_data_units(side: _Probed, sample: Rows) -> dict[str, Column]:
@@ -219,9 +213,7 @@ def _describe_locations(run: _Run, sample: Rows) -> list[dict[str, Any]]:
     for index, correlation in enumerate(_correlations(run.pairing, count)):
         x, y = ({name: column.shown(column.values[index]) for name, column in own.items()} for own in places)
         telling = [_telling_columns(side, index) for side in run.sides]
-        where = ", ".join(
-            f"{name} = {_brief(own[name])}" for own, names in zip((x, y), telling) for name in names
-        )
+        where = ", ".join(f"{name} = {_brief(own[name])}" for own, names in zip((x, y), telling) for name in names)
         direction = "more" if correlation >= 0 else "less"
         locations.append(
             {
@@ -246,9 +238,7 @@ def _telling_columns(side: _Probed, index: int) -> list[str]:
 
 
 def _brief(value: float | str) -> str:
-    return (
-        value if isinstance(value, str) else f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.3g}"
-    )
+    return value if isinstance(value, str) else f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.3g}"
 
 
 def _picture(run: _Run, sample: Rows) -> dict[str, Any]:
@@ -261,7 +251,8 @@ def _picture(run: _Run, sample: Rows) -> dict[str, Any]:
         name = _telling_columns(side, strongest)[0]
         column = rows[name]
         if column.numeric:
-            grid = np.linspace(*np.quantile(column.values, [0.002, 0.998]), 80)
+            low, high = np.quantile(column.values, [0.002, 0.998])
+            grid = np.linspace(low, high, 80)
         else:
             grid = np.unique(column.values)[:30] if column.labels else column.values[:1]
         held = {key: replace(own, values=own.values[[strongest] * len(grid)]) for key, own in places.items()}

@@ -13,7 +13,7 @@ from kerneltest.core.serial import KeyRanges, plainly_serial
 from kerneltest.core.views import check_exact_size
 from kerneltest.errors import InputError
 from kerneltest.methods.fit.nulls import ROW_BY_ROW, simulated, unit_grams
-from kerneltest.methods.fit.rounding import fit_and_redraw, steps_that_matter, tilted_redraw
+from kerneltest.methods.fit.rounding import fit_and_redraw, grid_step, steps_that_matter, tilted_redraw
 from kerneltest.methods.fit.stein import Batch, View
 from kerneltest.methods.fit.support import Support, check_no_hidden_edge
 from kerneltest.methods.fit.target import Frame, choose_views, draw, with_landmarks
@@ -78,16 +78,14 @@ def _with_score(
 ) -> _Prepared:
     support = Support.of([bounds.get(name, (-np.inf, np.inf)) for name in names])
     steps = steps_that_matter(x, names, support)
-    values = score(support.off_the_edge(x)) if callable(score) else score
+    values = score(support.off_the_edge(np.clip(x, support.low, support.high))) if callable(score) else score
     for index, name in enumerate(names):
         if name not in bounds:
             check_no_hidden_edge(name, x[:, index], values[:, index])
     # Near an edge the logarithm magnifies any grid, so there even stored scores are redrawn.
     redrawn = steps * (support.bounded | callable(score))
     x = support.off_the_edge(tilted_redraw(x, values, redrawn, support, rng) if redrawn.any() else x)
-    return _Prepared(
-        rows, x, score(x) if callable(score) and redrawn.any() else values, support, steps - redrawn
-    )
+    return _Prepared(rows, x, score(x) if callable(score) and redrawn.any() else values, support, steps - redrawn)
 
 
 def _needs_simulation(model: Model, x: Array) -> tuple[bool, int]:
@@ -111,9 +109,7 @@ def _test(
     finest = 0.0 if model else 4 * float(np.max(found.steps / frame.spread))
     views = choose_views(frame.place(found.x), model is not None, finest, options, rng)
     replicates = (
-        0
-        if all(view.kind != "mmd" for view in views)
-        else int(np.clip(ROW_BY_ROW // n, 1, 2 if simulate else 8))
+        0 if all(view.kind != "mmd" for view in views) else int(np.clip(ROW_BY_ROW // n, 1, 2 if simulate else 8))
     )
     batch = frame.batch(found.x, found.score, model, replicates, rng)
 
@@ -123,9 +119,7 @@ def _test(
         drawn = draw(model, frame.support, rng, 1000)
         own = (Frame.fit(frame.support, drawn, options) if simulate else frame).place(drawn)
         pool = own if n <= ROW_BY_ROW else np.vstack([own, pool])
-    dense = options.exact or (
-        n <= _DENSE_ROWS and not options.rank and (not simulate or options.bandwidth != "auto")
-    )
+    dense = options.exact or (n <= _DENSE_ROWS and not options.rank and (not simulate or options.bandwidth != "auto"))
     most = options.rank or (32 if d == 1 and simulate else 64 if d == 1 or simulate else 128)
     views = with_landmarks(views, pool, dense, most, rng)
 
@@ -141,25 +135,17 @@ def _test(
     def decide(mode: str) -> Decision:
         flips = grams.flips(views, mode, options).decide(options.alpha)
         # Flips on an ill-conditioned fit are off by little, so they settle a case that is not close.
-        plain_misfit = (
-            n >= _ROWS_PER_PARAMETER * max(parameters, 10) and flips.statistic > 4 * flips.threshold
-        )
+        plain_misfit = n >= _ROWS_PER_PARAMETER * max(parameters, 10) and flips.statistic > 4 * flips.threshold
         if mode != "independent" or not model or not simulate or plain_misfit:
             return flips
-        return simulated(batch, views, model, frame, min(n, max(2000, 50 * parameters)), options).decide(
-            options.alpha
-        )
+        return simulated(batch, views, model, frame, min(n, max(2000, 50 * parameters)), options).decide(options.alpha)
 
     order = batch.x[:200_000, :8]
-    serial = options.row_mode == "auto" and any(
-        plainly_serial(np.tanh(c)[:, None], alone=True) for c in order.T
-    )
+    serial = options.row_mode == "auto" and any(plainly_serial(np.tanh(c)[:, None], alone=True) for c in order.T)
     return batch, views, settle(decide, serial, options), grams.effect()
 
 
-def _check_options(
-    options: Options, model: Model | ScoreFunction | None, bounds: Bounds, names: list[str]
-) -> None:
+def _check_options(options: Options, model: Model | ScoreFunction | None, bounds: Bounds, names: list[str]) -> None:
     if options.scale == "normal-scores":
         raise InputError("gof cannot use --scale normal-scores, which hides the shape. Use standard or none.")
     if options.null in ("permutation", "asymptotic"):
@@ -186,9 +172,7 @@ def gof(
     if len(names) > MAX_COLUMNS or data.n * len(names) > MAX_CELLS:
         raise InputError(f"gof takes at most {MAX_COLUMNS} columns and {MAX_CELLS:,} cells. Test a sample.")
     if score_names and len(score_names) != len(names):
-        raise InputError(
-            f"--score names {len(score_names)} columns and --x {len(names)}. Give one score for each."
-        )
+        raise InputError(f"--score names {len(score_names)} columns and --x {len(names)}. Give one score for each.")
     if options.exact:
         check_exact_size(data.n)
     model, names = (None, names) if score_names else resolve_model(spec, names)
@@ -204,7 +188,10 @@ def gof(
         support = Support.of([bounds.get(name, (-np.inf, np.inf)) for name in names])
     hypothesis = f"{named(names)} was drawn from {label}"
     if support.outside(x).any():
-        return _refuted(data, rows, x, names, support, hypothesis, options)
+        # Rounding may carry a value just past an edge.
+        slack = np.array([grid_step(column) for column in x.T]) / 2 * (1 - 1e-9)
+        if (outside := Support(support.low - slack, support.high + slack).outside(x)).any():
+            return _refuted(data, rows, x, outside, names, support, hypothesis, options)
 
     if isinstance(model, Model):
         found = _with_model(rows, x, names, model, rng)
@@ -241,18 +228,11 @@ def _explain(
     columns = list(range(len(names))) if misfits is None else sorted(np.argsort(-misfits)[:2])
     drawn = draw(found.model, found.support, np.random.default_rng(0), 20_000) if found.model else None
     placed = None if drawn is None else frame.place(drawn)
-    unit = (
-        float(np.median(np.ptp(np.quantile(batch.x[:20_000, columns], [0.16, 0.84], axis=0), axis=0))) / 2
-        or 1.0
-    )
+    unit = float(np.median(np.ptp(np.quantile(batch.x[:20_000, columns], [0.16, 0.84], axis=0), axis=0))) / 2 or 1.0
     bandwidth = unit * float(np.clip(0.8 * min(len(batch.x), 20_000) ** -0.17, 0.15, 0.5))
-    witness = Witness.find(
-        batch, placed, columns, bandwidth, strongest.kind == "mmd", 200 if len(names) == 1 else 36
-    )
+    witness = Witness.find(batch, placed, columns, bandwidth, strongest.kind == "mmd", 200 if len(names) == 1 else 36)
     regions = witness.regions(frame, names)
-    details = {"worst_regions": regions} | (
-        {} if misfits is None else {"column_misfit": dict(zip(names, misfits))}
-    )
+    details = {"worst_regions": regions} | ({} if misfits is None else {"column_misfit": dict(zip(names, misfits))})
     if not plot:
         return details, None
     return details, {
@@ -261,19 +241,23 @@ def _explain(
         "drawn": None if drawn is None else drawn[:, columns],
         "axes": [frame.restore(axis, column) for axis, column in zip(witness.axes, columns)],
         "excess": witness.excess,
-        "density": None
-        if placed is None
-        else smoothed(placed[:, columns], witness.places, witness.bandwidth / 2),
+        "density": None if placed is None else smoothed(placed[:, columns], witness.places, witness.bandwidth / 2),
         "norm": np.linalg.norm(witness.field, axis=1),
     }
 
 
 def _refuted(
-    data: Dataset, rows: Rows, x: Array, names: list[str], support: Support, hypothesis: str, options: Options
+    data: Dataset,
+    rows: Rows,
+    x: Array,
+    outside: Array,
+    names: list[str],
+    support: Support,
+    hypothesis: str,
+    options: Options,
 ) -> Result:
     """One row that the model calls impossible settles the matter."""
     options.refuse("when rows lie outside the model's support, as no model can be fitted", "save_model")
-    outside = support.outside(x)
     first = int(np.argmax(outside))
     example = {"row": rows.position[first] + 1, "values": dict(zip(names, x[first]))}
     decision = Decision(SMALLEST_P, float(outside.mean()), 0.0, 0, "support")

@@ -69,13 +69,9 @@ def pair_problem(
 
 def indep(data: Dataset, x: Sequence[str], y: Sequence[str], options: Options) -> Result:
     """Null: x is independent of y. HSIC and COCO are from Gretton et al. (2005, 2007)."""
-    scales, statistic = (
-        (SCALES, SquaredNorm()) if options.method == "hsic" else (_COCO_SCALES, TopSingularValue())
-    )
+    scales, statistic = (SCALES, SquaredNorm()) if options.method == "hsic" else (_COCO_SCALES, TopSingularValue())
     if options.method == "rdc":
-        options.refuse(
-            "with --method rdc", "kernel", "bandwidth", "exact", "features", "scale", "text_kernel"
-        )
+        options.refuse("with --method rdc", "kernel", "bandwidth", "exact", "features", "scale", "text_kernel")
         variables = [fit_copula_features(data, names, options) for names in (x, y)]
         scales = {(1, 1): 1}
     else:
@@ -83,9 +79,7 @@ def indep(data: Dataset, x: Sequence[str], y: Sequence[str], options: Options) -
         roles = [role for pair in scales for role in pair]
         variables = [fit_variable(data, names, options, roles, most) for names in (x, y)]
     (pairing,) = measure(data, Sides(variables), [pair_problem(variables, scales, statistic)], options)
-    outcome = settle(
-        lambda mode: evidence(pairing, mode, options).decide(options.alpha), pairing.serial, options
-    )
+    outcome = settle(lambda mode: evidence(pairing, mode, options).decide(options.alpha), pairing.serial, options)
 
     best = outcome.decision.scale
     described = describe_scales(variables, pairing)
@@ -116,9 +110,7 @@ def plotted_rows(count: int) -> Array:
     return np.sort(np.random.default_rng(0).permutation(count)[:PLOTTED_ROWS])
 
 
-def witness_picture(
-    data: Dataset, x: Sequence[str], y: Sequence[str], pairing: Pairing, scale: int
-) -> dict[str, Any]:
+def witness_picture(data: Dataset, x: Sequence[str], y: Sequence[str], pairing: Pairing, scale: int) -> dict[str, Any]:
     """Some rows, with the first two pairs of witness functions: the cross-covariance's singular vectors."""
     # A linear view has only one pair; the median scale has more.
     scale = scale if min(pairing.cross[scale].shape) > 1 else 0

@@ -33,9 +33,7 @@ class Probe:
 def median_bandwidth(points: Points, rng: np.random.Generator) -> float:
     """From several subsamples if need be, as one may hold a single value of a rare flag."""
     order = rng.permutation(len(points))
-    medians = (
-        median_distance(pair_distances(points.take(order[s : s + 500]))) for s in range(0, len(points), 500)
-    )
+    medians = (median_distance(pair_distances(points.take(order[s : s + 500]))) for s in range(0, len(points), 500))
     return next(filter(None, medians), 1.0)
 
 
@@ -46,13 +44,9 @@ def random_probe(points: Points, count: int, rng: np.random.Generator) -> Probe:
     )
 
 
-def objective(
-    sides: Sequence[Points], probes: Sequence[Probe], regulariser: float
-) -> tuple[float, list[Array]]:
+def objective(sides: Sequence[Points], probes: Sequence[Probe], regulariser: float) -> tuple[float, list[Array]]:
     """NFSIC, and for each side its gradient in the numeric coordinates and in the log bandwidth."""
-    scaled = [
-        squared_distances(rows, probe.points) / probe.bandwidth**2 for rows, probe in zip(sides, probes)
-    ]
+    scaled = [squared_distances(rows, probe.points) / probe.bandwidth**2 for rows, probe in zip(sides, probes)]
     values = [Gaussian().profile(t) for t in scaled]
     statistic, *by_value = nfsic_with_gradients(values[0], values[1], regulariser)
     gradients = []
@@ -70,9 +64,7 @@ def _spread_out(points: Points, count: int, rng: np.random.Generator) -> Points:
         return Points.of(values[np.unique(np.linspace(0, len(values) - 1, min(count, 64)).astype(int)), None])
     first = points.take(rng.permutation(len(points))[: count // 2])
     gaps = squared_distances(points, first).min(axis=1)
-    far = np.argsort(rng.exponential(size=len(points)) / (gaps + 1e-30))[
-        : min(count // 2, np.count_nonzero(gaps))
-    ]
+    far = np.argsort(rng.exponential(size=len(points)) / (gaps + 1e-30))[: min(count // 2, np.count_nonzero(gaps))]
     nearest = np.unique(squared_distances(first, points).argmin(axis=1))
     return points.take(np.union1d(nearest, far))
 
@@ -95,16 +87,12 @@ def _scales(points: Points, rng: np.random.Generator) -> list[_Scale]:
         values -= values.mean(axis=0)
         squares = values * values
         second = squares.sum(axis=0)
-        crowded = second**2 >= min(_FEWEST_NEIGHBOURS, len(points) / 4) * np.einsum(
-            "ij,ij->j", squares, squares
-        )
+        crowded = second**2 >= min(_FEWEST_NEIGHBOURS, len(points) / 4) * np.einsum("ij,ij->j", squares, squares)
         usable = np.flatnonzero((crowded | (not scales)) & (second > 1e-12))
         if len(usable) <= len(candidates) // 8:
             break
         values = values[:, usable] / np.sqrt(second[usable] / len(points))
-        scales.append(
-            _Scale(fraction * median, candidates.take(usable), values, values.T @ values / len(points))
-        )
+        scales.append(_Scale(fraction * median, candidates.take(usable), values, values.T @ values / len(points)))
     return scales
 
 
@@ -139,9 +127,7 @@ def _pick(left: _Scale, right: _Scale, count: int) -> list[Probe]:
     for _ in range(count):
         i, j = np.unravel_index(np.argmax(remaining**2 / (variance + 0.1)), remaining.shape)
         size = np.sqrt(variance[i, j] + 1e-3)
-        direction = (
-            np.outer(left.overlap[i], right.overlap[j]) - sum(d * d[i, j] for d in directions)
-        ) / size
+        direction = (np.outer(left.overlap[i], right.overlap[j]) - sum(d * d[i, j] for d in directions)) / size
         remaining = remaining - direction * remaining[i, j] / size
         variance = np.maximum(variance - direction**2, 0)
         directions.append(direction)
@@ -175,9 +161,7 @@ def _gain(sides: Sequence[Points], left: _Scale, right: _Scale, count: int) -> t
     mismatched = [sides[0], sides[1].take(swapped)]
     by_chance = _ascend(mismatched, _pick(left, replace(right, values=right.values[swapped]), count))
     probes = _ascend(sides, _pick(left, right, count))
-    real, chance = (
-        objective(*found, _TRAINING_REGULARISER)[0] for found in ((sides, probes), (mismatched, by_chance))
-    )
+    real, chance = (objective(*found, _TRAINING_REGULARISER)[0] for found in ((sides, probes), (mismatched, by_chance)))
     return (real - chance) / np.sqrt(chance + 1), probes
 
 

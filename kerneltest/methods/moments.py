@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from copy import copy
 from functools import reduce
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 
@@ -29,13 +28,8 @@ def gram_root(gram: Array) -> Array:
     return vectors * np.sqrt(np.maximum(values, 0))
 
 
-def compressed(features: Array) -> Array:
-    """The same Gram matrix from fewer columns, when they far outnumber the rows."""
-    return gram_root(features @ features.T) if features.shape[1] > max(4096, len(features)) else features
-
-
 def row_products(features: Sequence[Array], compress: bool = False) -> Array:
-    """Features of the product kernel."""
+    """Features of the product kernel. `compress` keeps their Gram matrix in at most one column for each row."""
     if compress and math.prod(own.shape[1] for own in features) > len(features[0]):
         return gram_root(reduce(np.multiply, (own @ own.T for own in features)))
     return reduce(lambda left, right: np.einsum("ni,nj->nij", left, right).reshape(len(left), -1), features)
@@ -50,9 +44,7 @@ class Moments:
     def moment(self, group: Group) -> Array:
         if group not in self.known:
             half = len(group) // 2
-            left, right = (
-                row_products([self.features[v] for v in part]) for part in (group[:half], group[half:])
-            )
+            left, right = (row_products([self.features[v] for v in part]) for part in (group[:half], group[half:]))
             self.known[group] = (left.T @ right / len(left)).reshape([self.ranks[v] for v in group])
         return self.known[group]
 
@@ -81,19 +73,22 @@ class Moments:
         )
         return light
 
-    def wick(self, features: Sequence[Array], group: Group) -> Array:
+    def wick(self, features: Sequence[Array], group: Group, compress: bool) -> Array:
         """The product of a group's features, less what its smaller parts explain.
 
         If the two groups of a split are independent, Streitberg's measure is the covariance of their Wick
         products, up to terms of order 1/n. For one or two variables this is the plain product.
         """
+        if len(group) <= 2:
+            return row_products([features[v] for v in group], compress)
         total = row_products([features[v] for v in group])
         shaped = total.reshape(len(total), *(self.ranks[v] for v in group))
         for size in range(1, len(group) - 1):
             for kept in combinations(group, size):
                 rest = tuple(v for v in group if v not in kept)
-                own: Any = row_products([features[v] for v in kept])
+                own = row_products([features[v] for v in kept])
                 own = own.reshape(len(total), *(self.ranks[v] if v in kept else 1 for v in group))
                 others = self._over_partitions(rest, shift=0).astype(total.dtype)
                 shaped += own * others.reshape([self.ranks[v] if v in rest else 1 for v in group])
-        return shaped.reshape(len(total), -1)
+        flat = shaped.reshape(len(total), -1)
+        return gram_root(flat @ flat.T) if compress and flat.shape[1] > len(flat) else flat

@@ -1,6 +1,6 @@
 """The NFSIC statistic (Jitkrittum, Szabó and Gretton, 2017) and its gradient."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -22,9 +22,7 @@ def nfsic_with_gradients(left: Array, right: Array, regulariser: float) -> tuple
     products = a * b
     mean = products.mean(axis=0)
     products -= mean
-    solved = np.linalg.solve(products.T @ products / n + regulariser * np.eye(len(mean)), mean).astype(
-        a.dtype
-    )
+    solved = np.linalg.solve(products.T @ products / n + regulariser * np.eye(len(mean)), mean).astype(a.dtype)
     by_product = np.outer(2 - 2 * (products @ solved), solved)
     gradients = []
     for own, other, spread in ((a, b, spreads[0]), (b, a, spreads[1])):
@@ -45,9 +43,7 @@ def with_products(values: Array) -> Array:
 
 
 def _values_only(side: Marginal, count: int) -> Marginal:
-    return Marginal(
-        side.n, Side([side.views[0][:, :count]], side.side.codes), side.counts, [side.variances[0][:count]]
-    )
+    return Marginal(side.n, Side([side.views[0][:, :count]], side.side.codes), side.counts, [side.variances[0][:count]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +54,7 @@ class Nfsic(Statistic):
     n: int = 0
     regulariser: float = 0.0
     # Σ under independence.
-    null_covariance: Array | None = None
+    null_covariance: Array = field(default_factory=lambda: np.empty(0))
     sparsity: float = 0.0
 
     def cross(self, left: Array, right: Array) -> Array:
@@ -91,13 +87,13 @@ class Nfsic(Statistic):
         return self.n * np.einsum("bj,bj->b", mean, np.linalg.solve(covariance, mean[:, :, None])[:, :, 0])
 
     def value(self, cross: Array) -> Array:
-        return np.maximum(self._quadratic(cross[:, : self.locations], self._covariance(cross)), 0)
+        return np.abs(self._quadratic(cross[:, : self.locations], self._covariance(cross)))
 
     def flipped_value(self, cross: Array, observed: Array) -> Array:
         return self._quadratic(cross[:, : self.locations], self._covariance(observed[None]))
 
     def spectrum(self, x: Marginal, y: Marginal, pair: Pair) -> Array:
-        values = np.maximum(np.linalg.eigvalsh(np.asarray(self.null_covariance)), 0)
+        values = np.maximum(np.linalg.eigvalsh(self.null_covariance), 0)
         return values / (values + self.regulariser)
 
     def tolerance(self, value: float, size: float) -> float:
@@ -107,4 +103,4 @@ class Nfsic(Statistic):
         return self.sparsity
 
     def null_mean(self, x: Marginal, y: Marginal, pair: Pair) -> float:
-        return float(np.trace(np.asarray(self.null_covariance))) / self.regulariser
+        return float(np.trace(self.null_covariance)) / self.regulariser

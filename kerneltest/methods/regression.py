@@ -9,8 +9,8 @@ import numpy as np
 from kerneltest.core.columns import Array, Rows
 from kerneltest.core.dataset import Dataset
 from kerneltest.core.features import FeatureMap, fit_features
-from kerneltest.core.kernels import Gaussian
-from kerneltest.core.points import Lens, Points
+from kerneltest.core.kernels import Gaussian, Linear
+from kerneltest.core.points import Lens, Points, QuadraticLens
 from kerneltest.core.space import Pool, Space, fingerprint
 from kerneltest.core.sums import Sums
 from kerneltest.errors import InputError
@@ -46,9 +46,7 @@ class Basis:
         total = np.zeros((len(points), coefficients.shape[1]))
         for features, own in self._parts(points):
             weights, coefficients = np.vsplit(coefficients, [len(features.offset)])
-            total += replace(
-                features, projection=features.projection @ weights, offset=features.offset @ weights
-            )(own)
+            total += replace(features, projection=features.projection @ weights, offset=features.offset @ weights)(own)
         return total
 
 
@@ -72,10 +70,7 @@ class Regression:
 
     def trend(self, points: Points) -> Array:
         """The part that is never shrunk: a mean for each category and a slope for each number."""
-        levels = [
-            points.codes[:, [i]] == np.arange(1, count)
-            for i, count in enumerate(self.space.categories.values())
-        ]
+        levels = [points.codes[:, [i]] == np.arange(1, count) for i, count in enumerate(self.space.categories.values())]
         return np.hstack([np.ones((len(points), 1)), points.numeric[:, : self.linear_columns], *levels])
 
     def residuals(self, rows: Rows, targets: Array) -> Array:
@@ -116,9 +111,7 @@ def _solve(gram: Array, moments: Array, ridges: Array, free: int) -> Array:
     coefficients = np.empty_like(moments)
     for ridge in np.unique(ridges):
         penalty = np.where(np.arange(len(gram)) < free, 1e-11 * gram[0, 0], ridge)
-        coefficients[:, ridges == ridge] = np.linalg.solve(
-            gram + np.diag(penalty), moments[:, ridges == ridge]
-        )
+        coefficients[:, ridges == ridge] = np.linalg.solve(gram + np.diag(penalty), moments[:, ridges == ridge])
     return coefficients
 
 
@@ -142,9 +135,7 @@ class Tuner:
         directions, sizes, _ = np.linalg.svd(self.blank.trend(points), full_matrices=False)
         self.trend_basis = directions[:, sizes > 1e-8 * sizes[0]]
         most = int(np.clip(4 * data.n**0.5, 100, 400))
-        self.candidates = [
-            (basis, *self._spectrum(basis(points))) for basis in _bases(self.space, pool, most, rng)
-        ]
+        self.candidates = [(basis, *self._spectrum(basis(points))) for basis in _bases(self.space, pool, most, rng)]
 
     def _detrended(self, values: Array) -> Array:
         return values - self.trend_basis @ (self.trend_basis.T @ values)
@@ -199,20 +190,20 @@ def _bases(space: Space, pool: Pool, most: int, rng: np.random.Generator) -> lis
     def resolvable(fraction: float) -> bool:
         return fraction >= 1 / 2 or np.mean(np.exp(-distances / (fraction * median) ** 2)) * most >= 1
 
-    joint = {
-        fraction: features(points, fraction * median, most) for fraction in filter(resolvable, _FRACTIONS)
-    }
+    joint = {fraction: features(points, fraction * median, most) for fraction in filter(resolvable, _FRACTIONS)}
     bases = [Basis(one) for one in joint.values()]
     width = points.numeric.shape[1]
     if 1 <= width <= 30 and len(space.names) > 1:
-        # Many conditioners leave no near neighbours, but their effects often just add up.
+        # Many conditioners leave no near neighbours, but their effects often just add up, or multiply in pairs.
+        products = fit_features(QuadraticLens(Linear()), points, pool.weights, "cholesky", 1e-7, most, rng)[0]
+        beside = [
+            base.rescaled(np.full(min(len(base.offset), kept), factor))
+            for base, kept, factor in ((joint[1], most // 2, 0.5), (products, most, 0.3))
+        ]
         for fraction in _COLUMN_FRACTIONS:
             columns = [Points.of(points.numeric[:, [axis]]) for axis in range(width)]
-            alone = [
-                features(one, fraction * (one.numeric.std() or 1), max(8, 2 * most // width))
-                for one in columns
-            ]
-            bases.append(Basis(joint[1].rescaled(np.full(min(len(joint[1].offset), most // 2), 0.5)), alone))
+            alone = [features(one, fraction * (one.numeric.std() or 1), max(8, 2 * most // width)) for one in columns]
+            bases += [Basis(base, alone) for base in beside]
     return bases
 
 

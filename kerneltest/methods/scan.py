@@ -26,6 +26,8 @@ MAX_CELLS = 1_000_000_000
 _FEWEST_ROWS = 5
 # Most pairs are plainly unremarkable after this many resamples.
 _FIRST_LOOK = 199
+# This many pairs can all afford the usual number.
+_FEW_PAIRS = 20
 _RANK = 96
 # The far tail that a corrected level reaches needs more rows than the 5% tail does.
 _TAIL_STRAIN = MOST_STRAIN / 10
@@ -34,9 +36,7 @@ _TAIL_STRAIN = MOST_STRAIN / 10
 def check_size(columns: int, targets: int) -> None:
     pairs = columns * targets if targets else math.comb(columns, 2)
     if pairs > MAX_PAIRS:
-        raise InputError(
-            f"scan takes at most {MAX_PAIRS:,} pairs, and this is {pairs:,}. Narrow it with --x or --y."
-        )
+        raise InputError(f"scan takes at most {MAX_PAIRS:,} pairs, and this is {pairs:,}. Narrow it with --x or --y.")
 
 
 @dataclass(frozen=True)
@@ -56,9 +56,7 @@ class _Built:
         own = Rows({name: rows[name]}, rows.position).take(present)
         data = Dataset.of(own, options.seed)
         own = data.sample if data.whole else own
-        variable = fit_variable(
-            data, [name], options, ROLES, None if data.whole else _RANK, binned=data.n > 2000
-        )
+        variable = fit_variable(data, [name], options, ROLES, None if data.whole else _RANK, binned=data.n > 2000)
         side = variable(own)
         codes = np.full(len(rows), -1, np.int32)
         codes[present] = np.arange(len(own)) if side.codes is None else side.codes
@@ -134,28 +132,25 @@ def _test_all(scanner: _Scanner, pairs: list[tuple[str, str]], options: Options)
     strictest = options.level / len(pairs)
     if isinstance(options.resamples, int):
         count = options.resample_count(1 / len(pairs))
-        return [
-            scanner.test(pair, count, strictest, _TAIL_STRAIN) for pair in track(pairs, "Pairs", len(pairs))
-        ]
-    count = _FIRST_LOOK
-    results = [
-        scanner.test(pair, count, strictest, MOST_STRAIN) for pair in track(pairs, "Pairs", len(pairs))
-    ]
+        return [scanner.test(pair, count, strictest, _TAIL_STRAIN) for pair in track(pairs, "Pairs", len(pairs))]
+    count = _FIRST_LOOK if len(pairs) > _FEW_PAIRS else DEFAULT_RESAMPLES
+    first_look = True
+    results = [scanner.test(pair, count, strictest, MOST_STRAIN) for pair in track(pairs, "Pairs", len(pairs))]
     while True:
         least = np.array([result.least_pvalue for result in results])
         used = np.array([result.settings["resamples"] for result in results])
         unmeasured = (used == count) & (least <= 10 / (count + 1))
         # The step-up rule's cut, if all the pairs beyond the resamples' reach are real.
         hoped = np.where(unmeasured, 0, least)
-        cut = strictest * max(np.count_nonzero(benjamini_hochberg(list(hoped)) <= options.level), 1)
+        cut = strictest * max(int(np.sum(benjamini_hochberg(list(hoped)) <= options.level)), 1)
         pending = unmeasured & (count < min(4 / cut, MAX_RESAMPLES))
-        if count == _FIRST_LOOK:
+        if first_look:
             # The limit was trusted for the bulk only; a rejection stands if it is far beyond the cut.
-            pending |= unmeasured | ((least <= cut) & (least > cut * 1e-4))
+            pending |= (used == 0) & (least <= cut) & (least > cut * 1e-4)
         if not pending.any():
             return results
-        count = min(5 * (count + 1) - 1, max(math.ceil(4 / cut), DEFAULT_RESAMPLES))
-        for index in track(np.flatnonzero(pending), "Close pairs", np.count_nonzero(pending)):
+        count, first_look = min(5 * (count + 1) - 1, max(math.ceil(4 / cut), DEFAULT_RESAMPLES)), False
+        for index in track(np.flatnonzero(pending), "Close pairs", int(pending.sum())):
             results[index] = scanner.test(pairs[index], count, strictest, _TAIL_STRAIN)
 
 
@@ -171,9 +166,7 @@ def _status(results: Sequence[PairResult], options: Options) -> str:
 def scan(data: Dataset, columns: Sequence[str], targets: Sequence[str], options: Options) -> Results:
     """One null for each pair: its columns are independent. Benjamini and Hochberg's rule decides."""
     if data.n * (len(columns) + len(targets)) > MAX_CELLS:
-        raise InputError(
-            f"scan holds its columns in memory, up to {MAX_CELLS:,} cells. Narrow it with --x or --y."
-        )
+        raise InputError(f"scan holds its columns in memory, up to {MAX_CELLS:,} cells. Narrow it with --x or --y.")
     scanner = _Scanner(data, [*columns, *targets], options)
     wanted = list(product(columns, targets) if targets else combinations(columns, 2))
     enough = {pair: np.count_nonzero(scanner.shared_rows(pair)) >= _FEWEST_ROWS for pair in wanted}
@@ -189,8 +182,6 @@ def scan(data: Dataset, columns: Sequence[str], targets: Sequence[str], options:
     hopeful = benjamini_hochberg([result.least_pvalue for result in tested])
     results = []
     for (x, y), result, pvalue, least in zip(pairs, tested, adjusted, hopeful):
-        results.append(
-            PairResult(**result.corrected(pvalue, least, options.fail_if, options.min_effect), x=x, y=y)
-        )
+        results.append(PairResult(**result.corrected(pvalue, least, options.fail_if, options.min_effect), x=x, y=y))
     results.sort(key=lambda result: -result.effect)
     return Results(results, _status(results, options), warnings)

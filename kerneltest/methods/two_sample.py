@@ -2,21 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 import numpy as np
 
 from kerneltest.core.columns import SOURCE, Array, Rows
 from kerneltest.core.dataset import Dataset
-from kerneltest.core.nulls import MOST_STRAIN, evidence, resampled, shifts
+from kerneltest.core.nulls import MOST_STRAIN, evidence
 from kerneltest.core.pairing import SHIFT_ROWS, Pairing, joined
 from kerneltest.core.pvalues import Cautious, Decision, Evidence, Resampled
 from kerneltest.core.serial import KeyRanges
+from kerneltest.core.shifts import shifts
 from kerneltest.core.sums import Units
 from kerneltest.errors import InputError
-from kerneltest.options import Options
+from kerneltest.options import DEFAULT_RESAMPLES, Options
 
 _MOST_CLUSTERS = 1024
 _STRETCHES = 64
+_JOINED_CELLS = 45_000_000
+_TAIL_STRAIN = MOST_STRAIN / 4
 
 
 @dataclass(frozen=True)
@@ -33,12 +37,10 @@ class _PerTable:
 def table_units(pooled: Dataset, tables: Sequence[Dataset], serial: bool, options: Options) -> Units | None:
     if options.row_mode == "clusters":
         keys = [np.unique(table.sample.key()) for table in tables]
-        if len(np.intersect1d(*keys)):
+        if len(np.intersect1d(keys[0], keys[1])):
             return KeyRanges.fit(pooled.sample, _MOST_CLUSTERS)
         most = min(_MOST_CLUSTERS / max(map(len, keys)), 1)
-        return _PerTable(
-            [KeyRanges.fit(t.sample, max(1, int(most * len(own)))) for t, own in zip(tables, keys)]
-        )
+        return _PerTable([KeyRanges.fit(t.sample, max(1, int(most * len(own)))) for t, own in zip(tables, keys)])
     shiftable = pooled.whole and 2 / options.level <= pooled.n <= SHIFT_ROWS
     if options.null == "bootstrap" or ((serial or options.row_mode == "series") and not shiftable):
         return _PerTable([KeyRanges.fit(table.sample, _STRETCHES) for table in tables])
@@ -51,8 +53,9 @@ def _current_rows(pairing: Pairing) -> Array:
     return np.round((pairing.unit_totals[1][:, 0] - reference * pairing.unit_rows) / (current - reference))
 
 
-def _relabel_clusters(pairing: Pairing, resamples: int, options: Options) -> Resampled:
+def _relabel_clusters(pairings: Sequence[Pairing], shares: Array, options: Options) -> Resampled:
     """Whole clusters change table. Unlike sign flips, this can find one odd day among many."""
+    pairing, resamples = pairings[0], options.resample_count()
     rows, in_current = pairing.unit_rows, _current_rows(pairing) > 0
     count, chosen = len(rows), int(in_current.sum())
     fewer = min(chosen, count - chosen)
@@ -62,15 +65,20 @@ def _relabel_clusters(pairing: Pairing, resamples: int, options: Options) -> Res
             f"{count - chosen} and {chosen} clusters are too few to show anything at level {options.level:.3g}. "
             "Use more clusters in the reference, or a finer --group column."
         )
-    labels = (
-        np.random.default_rng([options.seed, 8]).permuted(np.tile(in_current, (resamples, 1)), axis=1) * 1.0
-    )
+    labels = np.random.default_rng([options.seed, 8]).permuted(np.tile(in_current, (resamples, 1)), axis=1) * 1.0
     sizes = labels @ rows
     contrast = labels / sizes[:, None] - (1 - labels) / (pairing.n - sizes)[:, None]
-    edges = np.cumsum([view.shape[1] for view in pairing.x.views])[:-1]
-    totals = np.hsplit(pairing.unit_totals[0], edges)
-    draws = np.column_stack([np.sum((contrast @ totals[view]) ** 2, axis=1) for view, _ in pairing.pairs])
-    return resampled(pairing, draws, "cluster-permutation")
+    draws = []
+    for own in pairings:
+        totals = np.hsplit(own.unit_totals[0], np.cumsum([view.shape[1] for view in own.x.views])[:-1])
+        draws += [np.sum((contrast @ totals[view]) ** 2, axis=1) for view, _ in own.pairs]
+    return Resampled(
+        np.concatenate([own.observed for own in pairings]),
+        np.column_stack(draws),
+        np.concatenate([own.weights * share for own, share in zip(pairings, shares)]),
+        np.concatenate([own.tolerance() for own in pairings]),
+        "cluster-permutation",
+    )
 
 
 def _only(whole: Evidence, scales: list[int]) -> Evidence:
@@ -101,39 +109,43 @@ class Combined:
         return subtest, self.pairings[subtest].pairs[scale - self._starts[subtest]][0]
 
     def decide(self, mode: str) -> Decision:
-        separately = mode == "independent" and (not self.whole or self.options.null == "asymptotic")
-        self._overall[mode] = self._by_bonferroni(mode) if separately else self._on_shared_resamples(mode)
+        found = self._on_shared_resamples(mode)
+        if found is None:
+            self._overall[mode] = self._by_bonferroni(mode)
+        else:
+            self._each[mode] = [_only(found, list(range(a, b))) for a, b in pairwise(self._starts)]
+            self._together |= {mode: found} if isinstance(found, Resampled) else {}
+            self._overall[mode] = found.decide(self.options.alpha)
         return self._overall[mode]
 
-    def _on_shared_resamples(self, mode: str) -> Decision:
-        options, count = self.options, self.options.resample_count()
+    def _on_shared_resamples(self, mode: str) -> Evidence | None:
+        options, first = self.options, self.pairings[0]
+        current = _current_rows(first)
+        if mode == "clusters" and ((current == 0) | (current == first.unit_rows)).all():
+            return _relabel_clusters(self.pairings, self.shares, options)
+        cells = first.x.sampled * sum(view.shape[1] for pairing in self.pairings for view in pairing.x.views)
+        if cells > _JOINED_CELLS or (mode == "independent" and (not self.whole or options.null == "asymptotic")):
+            return None
         pairing = joined(self.pairings, list(self.shares))
-        current = _current_rows(pairing)
         # Flips need several units' worth of rows on each side; a short batch is better moved along the series.
-        short_batch = min(current.sum(), pairing.n - current.sum()) < pairing.n / 20 and self.whole
-        found: Evidence
-        if mode == "clusters" and ((current == 0) | (current == pairing.unit_rows)).all():
-            found = _relabel_clusters(pairing, count, options)
-        elif mode == "series" and short_batch:
-            found = shifts(pairing, count, options.seed)
-        else:
-            permuting = mode == "independent" and options.null == "auto"
-            found = evidence(
-                pairing, mode, replace(options, null="permutation") if permuting else options, count
-            )
-        self._each[mode] = [_only(found, list(range(a, b))) for a, b in zip(self._starts, self._starts[1:])]
-        if isinstance(found, Resampled):
-            self._together[mode] = found
-        return found.decide(options.alpha)
+        if mode == "series" and self.whole and min(current.sum(), first.n - current.sum()) < first.n / 20:
+            return shifts(pairing, options.resample_count(), options.seed)
+        permuting = mode == "independent" and options.null == "auto"
+        return evidence(pairing, mode, replace(options, null="permutation") if permuting else options)
+
+    def _alone(self, pairing: Pairing, share: float, mode: str) -> Evidence:
+        """The many resamples that a small share of the level needs are drawn only if a first look calls for them."""
+        options = replace(self.options, level=self.options.level * share)
+        if options.resamples == "auto":
+            found = evidence(pairing, mode, options, DEFAULT_RESAMPLES, _TAIL_STRAIN)
+            decision = found.decide(options.alpha)
+            if not decision.resamples or decision.pvalue > max(0.02, 3 * options.level):
+                return found
+        return evidence(pairing, mode, options, most_strain=_TAIL_STRAIN)
 
     def _by_bonferroni(self, mode: str) -> Decision:
-        self._each[mode] = [
-            evidence(pairing, mode, self.options, self.options.resample_count(share), MOST_STRAIN / 4)
-            for pairing, share in zip(self.pairings, self.shares)
-        ]
-        decisions = [
-            each.decide(self.options.alpha * share) for each, share in zip(self._each[mode], self.shares)
-        ]
+        self._each[mode] = [self._alone(pairing, share, mode) for pairing, share in zip(self.pairings, self.shares)]
+        decisions = [each.decide(self.options.alpha * share) for each, share in zip(self._each[mode], self.shares)]
         best = int(np.argmin([decision.pvalue for decision in decisions] / self.shares))
         pvalue = min(decisions[best].pvalue / self.shares[best], 1.0)
         scale = int(self._starts[best]) + decisions[best].scale

@@ -20,9 +20,7 @@ class Model:
 
     def __init__(self, given: Mapping[str, Any], dimension: int) -> None:
         if dimension > 1 and not self.multivariate:
-            raise InputError(
-                f"{self.name} describes one column, not {dimension}. normal, t and gmm take several."
-            )
+            raise InputError(f"{self.name} describes one column, not {dimension}. normal, t and gmm take several.")
         self.dimension = dimension
         self.values: dict[str, Any] = {}
         for key, value in given.items():
@@ -45,14 +43,8 @@ class Model:
     def array(self, name: str, value: Any, shape: tuple[int, ...] = (), positive: bool = False) -> Array:
         try:
             array = np.array(value, float)
-            array = (
-                array.reshape(shape) if array.size == np.prod(shape) else np.broadcast_to(array, shape).copy()
-            )
-            valid = (
-                np.isfinite(array).all()
-                and np.abs(array).max() < 1e150
-                and not (positive and (array <= 0).any())
-            )
+            array = array.reshape(shape) if array.size == np.prod(shape) else np.broadcast_to(array, shape).copy()
+            valid = np.isfinite(array).all() and np.abs(array).max() < 1e150 and not (positive and (array <= 0).any())
         except (TypeError, ValueError, OverflowError):
             valid = False
         if not valid:
@@ -93,9 +85,7 @@ class Model:
         return True
 
     def _free_columns(self, x: Array, **scores: Array) -> Array:
-        return np.column_stack(
-            [np.empty((len(x), 0)), *(scores[name] for name in self.free if name in scores)]
-        )
+        return np.column_stack([np.empty((len(x), 0)), *(scores[name] for name in self.free if name in scores)])
 
     def describe(self) -> dict[str, Any]:
         return {name: self.values[name] for name in self.parameters}

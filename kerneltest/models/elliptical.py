@@ -17,9 +17,7 @@ _FEWEST_DF = 0.3
 def checked_covariance(model: Model, name: str, value: Any) -> Array:
     d = model.dimension
     matrix = (
-        model.array(name, value, positive=True) * np.eye(d)
-        if np.isscalar(value)
-        else model.array(name, value, (d, d))
+        model.array(name, value, positive=True) * np.eye(d) if np.isscalar(value) else model.array(name, value, (d, d))
     )
     if not np.allclose(matrix, matrix.T, rtol=1e-8, atol=0) or not positive_definite(matrix):
         raise InputError(f"{model.name}: {name} must be a symmetric, positive definite {d} by {d} matrix.")
@@ -32,9 +30,7 @@ def positive_definite(matrix: Array) -> bool:
 
 
 def scatter(centred: Array, weights: Array | None = None) -> Array:
-    matrix = centred.T @ (
-        centred / len(centred) if weights is None else centred * (weights / weights.sum())[:, None]
-    )
+    matrix = centred.T @ (centred / len(centred) if weights is None else centred * (weights / weights.sum())[:, None])
     if not positive_definite(matrix):
         raise InputError(
             "the fitted covariance is not positive definite: a column repeats one value or follows from the "
@@ -73,11 +69,7 @@ class Normal(Model):
     def checked(self, name: str, value: Any) -> Any:
         if name == "df":
             return float(self.array(name, value, positive=True))
-        return (
-            checked_covariance(self, name, value)
-            if name == "cov"
-            else self.array(name, value, (self.dimension,))
-        )
+        return checked_covariance(self, name, value) if name == "cov" else self.array(name, value, (self.dimension,))
 
     def _white(self, x: Array) -> tuple[Array, Array]:
         matrix = whitening(self.values["cov"])
@@ -103,9 +95,7 @@ class Normal(Model):
 
     def parameter_scores(self, x: Array) -> Array:
         white, _ = self._white(x)
-        return self._free_columns(
-            x, mean=white, cov=second_moment_scores(white, 1.0) if "cov" in self.free else white
-        )
+        return self._free_columns(x, mean=white, cov=second_moment_scores(white, 1.0) if "cov" in self.free else white)
 
     def describe(self) -> dict[str, Any]:
         if self.dimension > 1:
@@ -140,9 +130,7 @@ class StudentT(Normal):
 
     def sample(self, rng: np.random.Generator, n: int) -> Array:
         df = self.values["df"]
-        return self.values["mean"] + self._deviations(rng, n) / np.sqrt(
-            rng.chisquare(df, (n, 1)) / df + 1e-60
-        )
+        return self.values["mean"] + self._deviations(rng, n) / np.sqrt(rng.chisquare(df, (n, 1)) / df + 1e-60)
 
     def _df_score(self, radii: Array, df: float) -> Array:
         d = self.dimension

@@ -44,9 +44,7 @@ class ScoreFunction:
             raise InputError(f"{self.name} raised {type(error).__name__}: {error}") from error
         score = score[:, None] if score.shape == (len(x),) and x.shape[1] == 1 else score
         if score.shape != x.shape:
-            raise InputError(
-                f"{self.name} returned shape {score.shape} for rows of shape {x.shape}; they must match."
-            )
+            raise InputError(f"{self.name} returned shape {score.shape} for rows of shape {x.shape}; they must match.")
         if not (np.abs(score) < 1e150).all():
             row = x[np.argmin((np.abs(score) < 1e150).all(axis=1))]
             raise InputError(f"{self.name} returned a score that is not finite at {quoted(row.tolist())}.")
@@ -88,9 +86,7 @@ def _from_record(record: Any, label: str, columns: Sequence[str]) -> tuple[Model
     if not isinstance(record, Mapping) or not isinstance(record.get("parameters"), Mapping):
         raise InputError(f'{label} needs "family" and "parameters". --save-model writes an example.')
     if record.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
-        raise InputError(
-            f"{label} has format version {record['format_version']!r}. Upgrade kerneltest to read it."
-        )
+        raise InputError(f"{label} has format version {record['format_version']!r}. Upgrade kerneltest to read it.")
     stored = record.get("columns", list(columns))
     if not isinstance(stored, list) or len(stored) != len(columns):
         raise InputError(f"{label} describes the columns {quoted(stored, 80)}, and --x names {len(columns)}.")

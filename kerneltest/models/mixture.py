@@ -49,9 +49,7 @@ class Mixture(Model):
         if name == "means":
             return self.array(name, value, (k, d))
         if name == "covs":
-            return np.array(
-                [checked_covariance(self, name, one) for one in self.array(name, value, (k, d, d))]
-            )
+            return np.array([checked_covariance(self, name, one) for one in self.array(name, value, (k, d, d))])
         weights = self.array(name, value, (k,), positive=True)
         if abs(weights.sum() - 1) > 0.011:
             raise InputError(f"gmm: weights must add up to 1, not {weights.sum():g}.")
@@ -65,9 +63,7 @@ class Mixture(Model):
         """For d by n rows: log densities, responsibilities (k, n), whitened rows (k, d, n) and the whiteners."""
         matrices = whitening(self.values["covs"])
         white = matrices.swapaxes(1, 2) @ (columns - self.values["means"][:, :, None])
-        heights = np.log(self.values["weights"]) + np.log(
-            np.diagonal(matrices, 0, 1, 2) / np.sqrt(2 * np.pi)
-        ).sum(1)
+        heights = np.log(self.values["weights"]) + np.log(np.diagonal(matrices, 0, 1, 2) / np.sqrt(2 * np.pi)).sum(1)
         logs = heights[:, None] - np.einsum("kdn,kdn->kn", white, white) / 2
         top = logs.max(axis=0)
         shares = np.exp(np.maximum(logs - top, -100))
@@ -150,9 +146,7 @@ class Mixture(Model):
             model = self.with_values()
             model.floor = 1e-9 * np.diag(np.diag(covariance))
             some = x[rng.permutation(len(x))[: max(_RESTART_ROWS, 40 * self.count)]]
-            tries = [
-                model._start(some, covariance, rng)._climb(some, _RESTART_STEPS) for _ in range(_RESTARTS)
-            ]
+            tries = [model._start(some, covariance, rng)._climb(some, _RESTART_STEPS) for _ in range(_RESTARTS)]
             model = max(tries, key=lambda found: (not found[0]._collapsed(len(some)), found[1]))[0]
             if len(x) > 40_000:
                 model = model._climb(x[rng.choice(len(x), 20_000, replace=False)], 300)[0]

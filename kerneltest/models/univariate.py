@@ -110,9 +110,7 @@ class Lognormal(Bounded):
         return (np.log(np.maximum(x, 1e-300)) - self.values["mu"]) / self.values["sigma"]
 
     def log_density(self, x: Array) -> Array:
-        return (-(self.standardised(x) ** 2) / 2 - np.log(x * self.values["sigma"] * np.sqrt(2 * np.pi)))[
-            :, 0
-        ]
+        return (-(self.standardised(x) ** 2) / 2 - np.log(x * self.values["sigma"] * np.sqrt(2 * np.pi)))[:, 0]
 
     def score(self, x: Array) -> Array:
         return -(1 + self.standardised(x) / self.values["sigma"]) / x
@@ -148,9 +146,7 @@ class Gamma(Bounded):
 
     def log_density(self, x: Array) -> Array:
         rate = self.values["rate"]
-        return (
-            special.xlogy(self.shape - 1, rate * x) - rate * x + np.log(rate) - special.gammaln(self.shape)
-        )[:, 0]
+        return (special.xlogy(self.shape - 1, rate * x) - rate * x + np.log(rate) - special.gammaln(self.shape))[:, 0]
 
     def score(self, x: Array) -> Array:
         return (self.shape - 1) / x - self.values["rate"]
@@ -181,9 +177,7 @@ class Gamma(Bounded):
 
     def parameter_scores(self, x: Array) -> Array:
         scaled = self.values["rate"] * x
-        return self._free_columns(
-            x, shape=np.log(scaled) - special.digamma(self.shape), rate=self.shape - scaled
-        )
+        return self._free_columns(x, shape=np.log(scaled) - special.digamma(self.shape), rate=self.shape - scaled)
 
 
 class Exponential(Gamma):
@@ -225,9 +219,7 @@ class Beta(Bounded):
         for _ in range(_NEWTON_STEPS):
             gradient = logs - special.digamma(theta) + special.digamma(theta.sum())
             information = np.diag(special.zeta(2, theta)) - special.zeta(2, theta.sum())
-            step = (
-                np.linalg.lstsq(information[np.ix_(free, free)], gradient[free], rcond=None)[0] / theta[free]
-            )
+            step = np.linalg.lstsq(information[np.ix_(free, free)], gradient[free], rcond=None)[0] / theta[free]
             theta[free] *= 1 + np.maximum(step, -0.5)
             if np.abs(step).max() < 1e-9:
                 break

@@ -23,12 +23,8 @@ def junit(results: Results, title: str) -> bytes:
         if element:
             ElementTree.SubElement(case, element, message=summary, type=check.status).text = summary
         if not isinstance(check, BrokenCheck):
-            numbers = (
-                f"adjusted p = {check.pvalue_adjusted:.4g}, effect = {check.effect:.4g}, rows = {check.n}"
-            )
-            ElementTree.SubElement(case, "system-out").text = "\n".join(
-                [numbers, *map(words.visible, check.warnings)]
-            )
+            numbers = f"adjusted p = {check.pvalue_adjusted:.4g}, effect = {check.effect:.4g}, rows = {check.n}"
+            ElementTree.SubElement(case, "system-out").text = "\n".join([numbers, *map(words.visible, check.warnings)])
     ElementTree.indent(root)
     return ElementTree.tostring(root, "utf-8", xml_declaration=True) + b"\n"
 

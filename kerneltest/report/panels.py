@@ -45,9 +45,7 @@ def most_related(columns: Sequence[Column], witness: Array) -> Column:
 
 
 def _name_axis(axis: Any, column: Column) -> None:
-    axis.set_label_text(
-        label(column.name) + {TEXT: " (length)", EMBEDDING: " (first coordinate)"}.get(column.kind, "")
-    )
+    axis.set_label_text(label(column.name) + {TEXT: " (length)", EMBEDDING: " (first coordinate)"}.get(column.kind, ""))
     slant = {"rotation": 30, "ha": "right"} if axis.axis_name == "x" else {}
     if column.kind == CATEGORY and len(column.labels) <= _MOST_TICKS:
         axis.set_ticks(range(len(column.labels)), [label(text, 14) for text in column.labels], **slant)
@@ -63,9 +61,7 @@ def name_axes(axes: Any, x: Column, y: Column) -> None:
 
 def scatter(axes: Any, x: Axis, y: Axis, colour: Any, title: str) -> None:
     columns, rng = (_column(x), _column(y)), np.random.default_rng(0)
-    places = [
-        positions(c) + (rng.uniform(-0.25, 0.25, len(c.values)) if c.kind == CATEGORY else 0) for c in columns
-    ]
+    places = [positions(c) + (rng.uniform(-0.25, 0.25, len(c.values)) if c.kind == CATEGORY else 0) for c in columns]
     axes.scatter(*places, 9 if len(places[0]) < 1000 else 4, colour, alpha=0.6, linewidths=0, rasterized=True)
     name_axes(axes, *columns)
     axes.set_title(title)
@@ -74,9 +70,7 @@ def scatter(axes: Any, x: Axis, y: Axis, colour: Any, title: str) -> None:
 def heat(axes: Any, grids: Sequence[Array], values: Array, meaning: str) -> None:
     size = float(np.abs(values).max()) or 1.0
     smooth = "gouraud" if min(values.shape) > 30 else "nearest"
-    mesh = axes.pcolormesh(
-        *grids, values, cmap="RdBu_r", vmin=-size, vmax=size, shading=smooth, rasterized=True
-    )
+    mesh = axes.pcolormesh(*grids, values, cmap="RdBu_r", vmin=-size, vmax=size, shading=smooth, rasterized=True)
     axes.figure.colorbar(mesh, ax=axes, label=meaning, ticks=[0])
 
 
@@ -91,9 +85,7 @@ def compare(axes: Any, reference: Column, current: Column) -> None:
         if not (pooled % 1).any():
             width = max(1, round((high - low) / 30))
             edges = np.arange(np.floor(low) - 0.5, high + width, width)
-    for values, column, name, colour in zip(
-        present, (reference, current), ("reference", "current"), (BLUE, RED)
-    ):
+    for values, column, name, colour in zip(present, (reference, current), ("reference", "current"), (BLUE, RED)):
         axes.stairs(
             np.histogram(values, edges)[0] / len(column.values),
             edges,

@@ -41,9 +41,7 @@ def _indep(figure: Figure, result: Result) -> None:
         panels.scatter(grid[pair, 1], x, (f"f{pair + 1}(x)", f[:, pair]), BLUE, f"Witness {pair + 1} of x")
         panels.scatter(grid[pair, 2], y, (f"g{pair + 1}(y)", g[:, pair]), BLUE, f"Witness {pair + 1} of y")
         title = f"Their correlation: {panels.correlation(f[:, pair], g[:, pair]):.2f}"
-        panels.scatter(
-            grid[pair, 3], (f"f{pair + 1}(x)", f[:, pair]), (f"g{pair + 1}(y)", g[:, pair]), RED, title
-        )
+        panels.scatter(grid[pair, 3], (f"f{pair + 1}(x)", f[:, pair]), (f"g{pair + 1}(y)", g[:, pair]), RED, title)
 
 
 def _fsic(figure: Figure, result: Result) -> None:
@@ -58,9 +56,7 @@ def _fsic(figure: Figure, result: Result) -> None:
     strengths = picture["strengths"]
     for marker, chosen in (("^", strengths >= 0), ("v", strengths < 0)):
         sizes = 30 + 120 * np.abs(strengths[chosen]) / (np.abs(strengths).max() or 1)
-        surface.scatter(
-            places[0][chosen], places[1][chosen], sizes, "white", marker=marker, edgecolors="black"
-        )
+        surface.scatter(places[0][chosen], places[1][chosen], sizes, "white", marker=marker, edgecolors="black")
     panels.name_axes(surface, x["column"], y["column"])
     surface.set_title("The witness, and the locations (▲ more, ▼ fewer)")
     panels.null(null, result)
@@ -140,16 +136,12 @@ def _gof_plane(data: Any, witness: Any, picture: dict[str, Any]) -> None:
     data.scatter(*picture["x"].T, size, GREY, linewidths=0, rasterized=True)
     if picture["density"] is not None and np.ptp(picture["density"]) > 0:
         density = picture["density"].reshape(len(axes[1]), -1)
-        data.contour(
-            *axes, density, density.max() * np.array([0.03, 0.1, 0.25, 0.5, 0.8]), colors=RED, linewidths=1
-        )
+        data.contour(*axes, density, density.max() * np.array([0.03, 0.1, 0.25, 0.5, 0.8]), colors=RED, linewidths=1)
     data.set_title("Data" if picture["density"] is None else "Data, and the model's contours")
     panels.heat(witness, axes, picture["excess"].reshape(len(axes[1]), -1), "too few ← rows → too many")
     witness.set_title("Where the model is wrong")
     for panel in (data, witness):
-        panel.set(
-            xlabel=label(names[0]), ylabel=label(names[1]), xlim=axes[0][[0, -1]], ylim=axes[1][[0, -1]]
-        )
+        panel.set(xlabel=label(names[0]), ylabel=label(names[1]), xlim=axes[0][[0, -1]], ylim=axes[1][[0, -1]])
         panel.locator_params(nbins=5)
 
 
@@ -157,9 +149,7 @@ def _drift(figure: Figure, result: Result) -> None:
     figure.set_size_inches(12, 6.6)
     grid = figure.subplots(2, 3)
     ranked = result.details["subtests"][:12][::-1]
-    names = [
-        test.get("column", "(all together)") + " (missing)" * (test["kind"] == "missing") for test in ranked
-    ]
+    names = [test.get("column", "(all together)") + " (missing)" * (test["kind"] == "missing") for test in ranked]
     colours = [RED if test["changed"] else GREY for test in ranked]
     grid[0, 0].barh(range(len(ranked)), [test["effect"] for test in ranked], color=colours)
     grid[0, 0].set_yticks(range(len(ranked)), map(label, names))
@@ -167,9 +157,7 @@ def _drift(figure: Figure, result: Result) -> None:
     columns = result.picture["columns"]
     if len(columns) > 1:
         for table, colour in enumerate((BLUE, RED)):
-            panels.scatter(
-                grid[0, 1], columns[0][table], columns[1][table], colour, "Reference (blue), current (red)"
-            )
+            panels.scatter(grid[0, 1], columns[0][table], columns[1][table], colour, "Reference (blue), current (red)")
     else:
         grid[0, 1].set_axis_off()
     panels.null(grid[0, 2], result)
@@ -194,9 +182,7 @@ def _scan(figure: Figure, results: Results) -> None:
             effects[cells, cells[::-1]] = pair.effect
             if pair.reject:
                 axes.plot(cells, cells[::-1], "o", color="black", markeredgecolor="white", markersize=5)
-    figure.colorbar(
-        axes.imshow(effects, "Reds", vmin=0, vmax=max(results[0].effect, 0.05)), label="effect", shrink=0.7
-    )
+    figure.colorbar(axes.imshow(effects, "Reds", vmin=0, vmax=max(results[0].effect, 0.05)), label="effect", shrink=0.7)
     axes.set_xticks(range(len(names)), map(label, names), rotation=60, ha="right")
     axes.set_yticks(range(len(names)), map(label, names))
     axes.set_title("Dependence between columns (dots: rejected)")
@@ -213,12 +199,11 @@ def render(result: Result | Results, file_type: str) -> bytes:
             _scan(figure, result)
         else:
             _DRAW[result.test](figure, result)
-            outcome = f"{result.verdict.replace('-', ' ')}, p = {words.pvalue(result.pvalue)}, effect {words.effect(result.effect)}"
+            numbers = f"p = {words.pvalue(result.pvalue)}, effect {words.effect(result.effect)}"
+            outcome = f"{result.verdict.replace('-', ' ').capitalize()}: {numbers}"
             figure.suptitle(
-                textwrap.fill(words.visible(f"Null: {result.null_hypothesis}: {outcome}"), 130), weight="bold"
+                textwrap.fill(words.visible(f"Null: {result.null_hypothesis}. {outcome}"), 130), weight="bold"
             )
         content = io.BytesIO()
-        figure.savefig(
-            content, format=file_type, dpi=110, metadata={"Date": None} if file_type == "svg" else None
-        )
+        figure.savefig(content, format=file_type, dpi=110, metadata={"Date": None} if file_type == "svg" else None)
     return content.getvalue()

@@ -78,9 +78,7 @@ def _fsic(result: Result) -> Blocks:
     places = {place["summary"]: place for place in reversed(clear or result.details["locations"][:1])}
     if result.verdict in (REJECTED, INCONCLUSIVE):
         rows = [(summary, f"{place['sign'] * place['strength']:+.3f}") for summary, place in places.items()]
-        yield _table(
-            ["Where", "Strength"], sorted(rows, key=lambda row: -abs(float(row[1])))[:_SHOWN_LOCATIONS], [1]
-        )
+        yield _table(["Where", "Strength"], sorted(rows, key=lambda row: -abs(float(row[1])))[:_SHOWN_LOCATIONS], [1])
 
 
 def _interaction(result: Result) -> Blocks:
@@ -95,9 +93,7 @@ def _interaction(result: Result) -> Blocks:
 
     subtests, details = result.details["subtests"], result.details
     headings = ["p-value", "Effect", "Verdict"]
-    yield _table(
-        ["Split", *headings], rows(subtests, (words.split(test["split"]) for test in subtests)), [1, 2]
-    )
+    yield _table(["Split", *headings], rows(subtests, (words.split(test["split"]) for test in subtests)), [1, 2])
     if possible := details["possible_splits"]:
         yield _text("Splits not ruled out: " + listing([f"[{words.split(split)}]" for split in possible]))
     if pairs := details.get("pairwise"):
@@ -108,12 +104,9 @@ def _interaction(result: Result) -> Blocks:
 
 def _gof(result: Result) -> Blocks:
     if outside := result.details.get("outside_support"):
-        values = ", ".join(
-            f"{name} = {words.number(value)}" for name, value in outside["first"]["values"].items()
-        )
-        yield _text(
-            f"Rows outside the model's support: {outside['count']:,}. The first is row {outside['first']['row']:,} ({values})."
-        )
+        values = ", ".join(f"{name} = {words.number(value)}" for name, value in outside["first"]["values"].items())
+        first = f"The first is row {outside['first']['row']:,} ({values})."
+        yield _text(f"Rows outside the model's support: {outside['count']:,}. {first}")
     elif result.verdict in (REJECTED, INCONCLUSIVE) and (regions := result.details["worst_regions"]):
         shares = [key for key in ("data_share", "model_share") if key in regions[0]]
         rows = (
@@ -152,8 +145,7 @@ def _drift(result: Result) -> Blocks:
         if result.reject:
             cells = ((row["row"], list(row["values"].items())[:4]) for row in details[key])
             lines = (
-                [f"{number:,}", ", ".join(f"{k} = {words.number(v)}" for k, v in values)]
-                for number, values in cells
+                [f"{number:,}", ", ".join(f"{k} = {words.number(v)}" for k, v in values)] for number, values in cells
             )
             yield _table([heading.partition(": ")[2].capitalize(), heading.partition(":")[0]], lines, [0])
 
@@ -179,14 +171,8 @@ def _scan(results: Results) -> Blocks:
 
     rows = map(row, results.results[:_SHOWN_PAIRS])
     yield _table(["x", "y", "Effect", "Spearman", "Adjusted p", "Finding"], rows, [2, 3, 4])
-    counts = {
-        verdict: sum(pair.verdict == verdict for pair in results) for verdict in (REJECTED, INCONCLUSIVE)
-    }
-    more = (
-        f" The {_SHOWN_PAIRS} largest effects are shown; --json has all."
-        if len(results) > _SHOWN_PAIRS
-        else ""
-    )
+    counts = {verdict: sum(pair.verdict == verdict for pair in results) for verdict in (REJECTED, INCONCLUSIVE)}
+    more = f" The {_SHOWN_PAIRS} largest effects are shown; --json has all." if len(results) > _SHOWN_PAIRS else ""
     rate = f"at a false discovery rate of {results[0].alpha:g}"
     yield _text(f"{counts[REJECTED]:,} of {len(results):,} pairs are dependent, {rate}.{more}", "bold")
     if counts[INCONCLUSIVE]:
@@ -194,10 +180,7 @@ def _scan(results: Results) -> Blocks:
             f"{counts[INCONCLUSIVE]:,} are inconclusive, as neighbouring rows are alike. If the file is only sorted or "
             "grouped, add --rows independent. If the rows follow each other in time, add --rows series."
         )
-    yield _text(
-        "Columns: "
-        + _kinds({name: kind for pair in results for name, kind in pair.settings["kinds"].items()})
-    )
+    yield _text("Columns: " + _kinds({name: kind for pair in results for name, kind in pair.settings["kinds"].items()}))
 
 
 def _checks(results: Results) -> Blocks:

@@ -39,16 +39,12 @@ def pvalue(value: float) -> str:
 
 
 def effect(value: float) -> str:
-    return (
-        f"{value:.3f}" if value >= 0.01 else f"{value:.2g}" if value >= 1e-4 or not value else f"{value:.0e}"
-    )
+    return f"{value:.3f}" if value >= 0.01 else f"{value:.2g}" if value >= 1e-4 or not value else f"{value:.0e}"
 
 
 def span(low: float, high: float) -> str:
     """Two ends with enough digits to tell them apart."""
-    digits = next(
-        (d for d in range(3, 16) if abs(high - low) > 10.0 ** (2 - d) * max(abs(low), abs(high))), 16
-    )
+    digits = next((d for d in range(3, 16) if abs(high - low) > 10.0 ** (2 - d) * max(abs(low), abs(high))), 16)
     return f"{number(low, digits)} to {number(high, digits)}"
 
 
@@ -61,9 +57,10 @@ def verdict(result: Result) -> str:
     if result.verdict == INCONCLUSIVE:
         both = result.details["pvalue_by_rows"]
         return (
-            f"Inconclusive: neighbouring rows are alike, and that decides the answer (p = {pvalue(both['independent'])} "
-            f"for separate rows, {pvalue(both['series'])} for a series). If the file is only sorted or grouped, add "
-            "--rows independent. If the rows follow each other in time, add --rows series."
+            f"Inconclusive: neighbouring rows are alike, and that decides the answer "
+            f"(p = {pvalue(both['independent'])} for separate rows, {pvalue(both['series'])} for a series). "
+            "If the file is only sorted or grouped, add --rows independent. "
+            "If the rows follow each other in time, add --rows series."
         )
     if result.verdict == REJECTED:
         least = result.settings.get("min_effect", 0)
@@ -71,9 +68,7 @@ def verdict(result: Result) -> str:
         return f"Rejected at level {result.alpha:g}: {found}.{small}"
     sentence = f"Not rejected at level {result.alpha:g}: these rows give no clear evidence of {sought}."
     if result.method in ("lancaster", "streitberg"):
-        return (
-            f"{sentence} That does not show that the variables split; --method factorisation can find more."
-        )
+        return f"{sentence} That does not show that the variables split; --method factorisation can find more."
     return f"{sentence} That does not rule it out."
 
 
@@ -99,8 +94,6 @@ def check_summary(check: Any) -> str:
     if isinstance(check, BrokenCheck):
         return check.error
     subtests = check.details.get("subtests", []) if check.test == "drift" and check.reject else []
-    changed = [
-        f"{s['column']} ({change(s)})" if "column" in s else change(s) for s in subtests if s["changed"]
-    ]
+    changed = [f"{s['column']} ({change(s)})" if "column" in s else change(s) for s in subtests if s["changed"]]
     what = f" Changed: {'; '.join(changed[:5])}." if changed else ""
     return f"Null: {check.null_hypothesis}. {verdict(check)}{what}"

@@ -16,13 +16,9 @@ def connect(address: str, cleanup: ExitStack) -> Mapper:
     try:
         import distributed
     except ImportError:
-        raise InputError(
-            '--scheduler needs Dask. From the kerneltest folder, run: pip install ".[dask]"'
-        ) from None
+        raise InputError('--scheduler needs Dask. From the kerneltest folder, run: pip install ".[dask]"') from None
     try:
-        client = cleanup.enter_context(
-            distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-        )
+        client = cleanup.enter_context(distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False))
     except (OSError, ValueError) as error:
         raise InputError(f"cannot reach a Dask scheduler at {address}: {error}. Check the address.") from None
 

@@ -56,25 +56,16 @@ def _is_counter(data: Dataset, name: str) -> bool:
     if len(values) < 5:
         return False
     steps, span = np.diff(values), float(np.ptp(values)) + 1
-    if (
-        values.min() > 1e9
-        and span > 1
-        and (steps >= 0).all()
-        and re.search(r"(?i)time|date|epoch|_at$|ts$", name)
-    ):
+    if values.min() > 1e9 and span > 1 and (steps >= 0).all() and re.search(r"(?i)time|date|epoch|_at$|ts$", name):
         return True
     if (values % 1).any() or len(np.unique(values)) < len(values):
         return False
     ordered = (steps > 0).all() or (steps < 0).all()
     too_dense_for_chance = len(values) ** 2 > 20 * span
-    return bool(
-        too_dense_for_chance or (ordered and span <= 3 * data.n) or re.search(r"(?i:(^|[_ ])id)$|Id$", name)
-    )
+    return bool(too_dense_for_chance or (ordered and span <= 3 * data.n) or re.search(r"(?i:(^|[_ ])id)$|Id$", name))
 
 
-def _shared_columns(
-    reference: Source, current: Source, x: Sequence[str] | None, options: Options
-) -> dict[str, str]:
+def _shared_columns(reference: Source, current: Source, x: Sequence[str] | None, options: Options) -> dict[str, str]:
     if x:
         return {name: current.column(name) for name in reference.select(x)}
     key = reference.find(options.time or options.group or "")
@@ -101,9 +92,7 @@ def load_comparison(
         kinds = [_kind_name(reading) for reading in (before.readings[name], after.readings[other])]
         agreed = _agree(before.readings[name], after.readings[other])
         if agreed is None and x:
-            raise InputError(
-                f"column {quoted(name)} was a {kinds[0]} and is now a {kinds[1]}. Fix it, or use --as."
-            )
+            raise InputError(f"column {quoted(name)} was a {kinds[0]} and is now a {kinds[1]}. Fix it, or use --as.")
         if agreed is None:
             retyped.append({"column": name, "reference": kinds[0], "current": kinds[1]})
         elif agreed[0].kind == DATE and not x:
@@ -111,9 +100,7 @@ def load_comparison(
         else:
             first[name], second[other] = agreed
     first = before.with_labels(first)
-    second = after.with_labels(
-        {shared[n]: replace(second[shared[n]], labels=r.labels) for n, r in first.items()}
-    )
+    second = after.with_labels({shared[n]: replace(second[shared[n]], labels=r.labels) for n, r in first.items()})
     new_labels = {name: second[shared[name]].labels[len(reading.labels) :] for name, reading in first.items()}
     for name in list(first):
         for kind in {first[name].kind, second[shared[name]].kind} & UNTESTABLE.keys():
@@ -123,9 +110,7 @@ def load_comparison(
             first.pop(name, None)
     _share_cluster_labels(before, after, options)
 
-    labelled = {
-        name: (name, replace(reading, labels=second[shared[name]].labels)) for name, reading in first.items()
-    }
+    labelled = {name: (name, replace(reading, labels=second[shared[name]].labels)) for name, reading in first.items()}
     old = before.dataset(labelled, [], options.seed)
     new = after.dataset({n: (shared[n], second[shared[n]]) for n in first}, [], options.seed, before.raw.rows)
     require_rows(old, reference.label)
@@ -136,9 +121,7 @@ def load_comparison(
             left_out[name] = "counts rows or time, which every new batch changes"
     names = [name for name in first if name not in left_out]
     if not names:
-        reasons = [f"{name} {why}" for name, why in left_out.items()] + [
-            f"{r['column']} is retyped" for r in retyped
-        ]
+        reasons = [f"{name} {why}" for name, why in left_out.items()] + [f"{r['column']} is retyped" for r in retyped]
         raise InputError(f"no shared column can be compared: {listing(reasons, 3)}. Name columns with --x.")
 
     schema: dict[str, Any] = {
@@ -146,19 +129,13 @@ def load_comparison(
         "lost": [name for name in reference.names if not current.find(name)],
         "retyped": retyped,
         "left_out": left_out,
-        "new_categories": {name: list(new_labels[name][:100]) for name in names if new_labels[name]},
+        "new_categories": {name: list(new_labels[name][:10_000]) for name in names if new_labels[name]},
     }
     return Comparison(old, new, names, schema, [*old.notes, *new.notes, *_schema_notes(schema, bool(x))])
 
 
 def _kind_name(reading: Reading) -> str:
-    return (
-        f"list of {reading.width} numbers"
-        if reading.width
-        else "word"
-        if reading.kind == ID
-        else reading.kind
-    )
+    return f"list of {reading.width} numbers" if reading.width else "word" if reading.kind == ID else reading.kind
 
 
 def _share_cluster_labels(before: Survey, after: Survey, options: Options) -> None:
@@ -175,8 +152,7 @@ def _share_cluster_labels(before: Survey, after: Survey, options: Options) -> No
 def _schema_notes(schema: dict[str, Any], chosen: bool) -> list[str]:
     notes = [f"Left out {name}: it {why}." for name, why in schema["left_out"].items()]
     notes += [
-        f"Not compared: {r['column']} was a {r['reference']} and is now a {r['current']}."
-        for r in schema["retyped"]
+        f"Not compared: {r['column']} was a {r['reference']} and is now a {r['current']}." for r in schema["retyped"]
     ]
     for key, where in (("added", "current"), ("lost", "reference")):
         if schema[key] and not chosen:

@@ -1,6 +1,7 @@
 """Raw Arrow blocks into typed rows, refusing any value that would otherwise be misread."""
 
 import hashlib
+import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -18,6 +19,7 @@ from kerneltest.tables.source import RawPart
 
 # Squares of larger numbers overflow.
 _LARGEST = 1e150
+_QUOTES = str.maketrans("‘’“”\u00a0", "''\"\" ")
 
 
 class _BadValue(Exception):
@@ -30,8 +32,15 @@ def single_chunk(column: pa.ChunkedArray) -> pa.Array:
 
 
 def category_strings(values: pa.Array, reading: Reading) -> pa.Array:
-    strings = as_strings(values)
-    return pc.utf8_lower(without_missing_words(strings)) if reading.boolean else strings
+    """Labels that differ only in how an accent or a quotation mark is encoded are one label."""
+    encoded = values if pa.types.is_dictionary(values.type) else as_strings(values).dictionary_encode()
+    labels = as_strings(encoded.dictionary)
+    if reading.boolean:
+        labels = pc.utf8_lower(without_missing_words(labels))
+    elif not pc.all(pc.string_is_ascii(labels), min_count=0).as_py():
+        spelt = (label and unicodedata.normalize("NFC", label).translate(_QUOTES) for label in labels.to_pylist())
+        labels = pa.array(spelt, pa.string())
+    return labels.take(encoded.indices)
 
 
 @dataclass(frozen=True)
@@ -84,9 +93,7 @@ def _floats(values: pa.Array) -> Array:
 def _numbers(values: pa.Array, reading: Reading) -> Array:
     if not needs_values(values.type):
         return _finite(_floats(values))
-    plain = (
-        plain_numbers(values) if reading.numbers.decimal == "." and pa.types.is_string(values.type) else None
-    )
+    plain = plain_numbers(values) if reading.numbers.decimal == "." and pa.types.is_string(values.type) else None
     if plain is not None:
         return _finite(plain)
     strings = without_missing_words(as_strings(values))
@@ -110,9 +117,7 @@ def _categories(values: pa.Array, reading: Reading) -> Array:
 def _clusters(values: pa.Array, reading: Reading) -> Array:
     """A hash of each label, as there may be too many clusters to list."""
     encoded = as_strings(values).dictionary_encode()
-    digests = (
-        hashlib.blake2b(label.encode(), digest_size=6).digest() for label in encoded.dictionary.to_pylist()
-    )
+    digests = (hashlib.blake2b(label.encode(), digest_size=6).digest() for label in encoded.dictionary.to_pylist())
     hashes = np.array([*map(int.from_bytes, digests), np.nan])
     return hashes[pc.fill_null(encoded.indices, -1).to_numpy()]
 
@@ -132,9 +137,7 @@ def _embeddings(values: pa.Array, reading: Reading) -> Array:
     present = values.is_valid().to_numpy(zero_copy_only=False)
     ragged = pc.fill_null(pc.list_value_length(values), reading.width).to_numpy() != reading.width
     if ragged.any() or not reading.width:
-        raise _BadValue(
-            np.argmax(ragged), f"is not a list of {reading.width or 'some'} numbers like the other rows."
-        )
+        raise _BadValue(np.argmax(ragged), f"is not a list of {reading.width or 'some'} numbers like the other rows.")
     vectors = vectors if values.type.value_type == pa.float32() else vectors.astype(float)
     vectors[present] = _floats(values.drop_null().flatten()).reshape(-1, reading.width)
     vectors[np.isnan(vectors).any(axis=1)] = np.nan

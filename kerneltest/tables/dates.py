@@ -9,15 +9,26 @@ import pyarrow.compute as pc
 
 from kerneltest.core.columns import Array
 
-_MONTHS = ("january", "february", "march", "april", "may", "june", "july", "august", "september", "october", "november", "december")  # fmt: skip
+_MONTHS = [
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+]
 _CLOCK = (
     r"(?i)^(?P<day>.*?)[ T,]*(?:\b|T)(?P<h>\d{1,2}):(?P<m>[0-5]\d)(?::(?P<s>[0-6]\d(?:[.,]\d+)?))? ?(?P<half>[ap]m)?"
     r" ?(?:Z|UTC|GMT)?(?:(?P<sign>[-+])(?P<zh>\d\d):?(?P<zm>\d\d)?)?$"
 )
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)|(\d{4})[-/](\d\d)")
-_YEAR_LAST = re.compile(
-    r"(\d\d?)[-/](\d\d?)[-/](\d{4}|\d\d)|(\d\d?)\. ?(\d\d?)\. ?(\d{4})|(\d\d)\.(\d\d)\.(\d\d)"
-)
+_YEAR_LAST = re.compile(r"(\d\d?)[-/](\d\d?)[-/](\d{4}|\d\d)|(\d\d?)\. ?(\d\d?)\. ?(\d{4})|(\d\d)\.(\d\d)\.(\d\d)")
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
 _SECONDS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
@@ -32,11 +43,7 @@ def _parts(text: str, order: str) -> tuple[int, int, int]:
         return year, month, day
     if found := _YEAR_LAST.fullmatch(text):
         first, second, last = filter(None, found.groups())
-        return (
-            (_year(last), int(second), int(first))
-            if order == "dmy"
-            else (_year(last), int(first), int(second))
-        )
+        return (_year(last), int(second), int(first)) if order == "dmy" else (_year(last), int(first), int(second))
     words = re.split(r"[-/., ]+", re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", _WEEKDAY.sub("", text.lower())))
     (name,) = (word for word in words if not word.isdecimal())
     (month,) = (number for number, full in enumerate(_MONTHS, 1) if len(name) >= 3 and full.startswith(name))

@@ -34,21 +34,20 @@ _TOTAL = re.compile(r'"?(grand )?(totals?|sum)\b:?"?', re.IGNORECASE)
 
 def _only_member(path: Path) -> IO[bytes]:
     with zipfile.ZipFile(path) as archive:
-        members = [
-            name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__")
-        ]
+        members = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__")]
         if len(members) != 1:
             raise InputError(f"{path} holds {len(members)} files. Unpack it and name one.")
         return archive.open(members[0])
 
 
-_OPENERS: dict[str, Callable[[Path], Any]] = {
-    ".gz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-    ".zip": _only_member,
-    ".zst": pa.input_stream,
-    ".lz4": pa.input_stream,
+# By first bytes, since a pipe has no file name.
+_OPENERS: dict[bytes, Callable[[Path], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh[1-9]1AY": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+    b"PK\x03\x04": _only_member,
+    b"\\(\xb5/\xfd": partial(pa.input_stream, compression="zstd"),
+    b"": partial(open, mode="rb"),
 }
 
 
@@ -72,7 +71,9 @@ class DelimitedSource(Source):
     def _text(self) -> Iterator[IO[str]]:
         previous_limit = csv.field_size_limit(MAX_CELL)
         try:
-            opener = _OPENERS.get(self.path.suffix.lower(), partial(open, mode="rb"))
+            with self.path.open("rb") as file:
+                first = file.read(8)
+            opener = next(opener for magic, opener in _OPENERS.items() if re.match(magic, first))
             with io.TextIOWrapper(opener(self.path), self.encoding) as stream:
                 yield stream
         except UnicodeError:
@@ -88,9 +89,7 @@ class DelimitedSource(Source):
             csv.field_size_limit(previous_limit)
 
     def _too_long(self) -> InputError:
-        return InputError(
-            f"{self.label} has a cell of over {MAX_CELL:,} characters, the limit. Is a quote unclosed?"
-        )
+        return InputError(f"{self.label} has a cell of over {MAX_CELL:,} characters, the limit. Is a quote unclosed?")
 
     def _line(self, stream: IO[str]) -> str:
         line = stream.readline(MAX_LINE)
@@ -103,16 +102,12 @@ class DelimitedSource(Source):
         if line:
             return f"{self.label} has no column {name!r}, but line {line} holds that name. Try --header-row {line}."
         if len(self.names) == 1 and name in self.names[0]:
-            return (
-                f"{self.label} was read as one column, {self.names[0][:60]!r}. Name the separator with --sep."
-            )
+            return f"{self.label} was read as one column, {self.names[0][:60]!r}. Name the separator with --sep."
         return super().not_found(name)
 
     def read(self, names: Sequence[str], remote: bool) -> Raw:
         if remote:
-            raise InputError(
-                f"--scheduler needs Parquet, which workers can read in parts; {self.label} is text."
-            )
+            raise InputError(f"--scheduler needs Parquet, which workers can read in parts; {self.label} is text.")
         schema = pa.schema([(name, pa.string()) for name in names])
         parts: list[RawPart] = []
         rows, size, folder = 0, 0, None
@@ -201,9 +196,7 @@ class DelimitedSource(Source):
                     use_threads=False,
                 ),
                 pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True),
-                pyarrow.csv.ConvertOptions(
-                    column_types=dict.fromkeys(wanted, pa.string()), include_columns=wanted
-                ),
+                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(wanted, pa.string()), include_columns=wanted),
             )
         except pa.ArrowInvalid as error:
             raise self._ragged(chunk, before) or InputError(f"cannot read {self.label}: {error}") from None

@@ -22,7 +22,6 @@ def open_table(path: str | os.PathLike[str], options: Options, cleanup: ExitStac
         if path == "-" or not (location.is_file() or location.is_dir()):
             location = _spool(path, cleanup)
         if location.is_dir() or is_parquet(location):
-            options.refuse("with Parquet", "sep", "header_row", "encoding")
             return ParquetSource(label, location)
         return DelimitedSource(label, location, options, cleanup)
     except OSError as error:

@@ -25,9 +25,7 @@ def columns_of(value: Any, stem: str) -> list[tuple[str, Any]]:
     array = value if isinstance(value, np.ndarray) else np.asarray(value, dtype=object)
     array = np.asarray(array) if isinstance(array, np.matrix) else array
     if array.ndim not in (1, 2) or (array.ndim == 2 and not array.shape[1]):
-        raise InputError(
-            f"{stem} must be a 1-D or 2-D array, a Series or a DataFrame; its shape is {array.shape}."
-        )
+        raise InputError(f"{stem} must be a 1-D or 2-D array, a Series or a DataFrame; its shape is {array.shape}.")
     if array.dtype.names:
         return [(name, array[name]) for name in array.dtype.names]
     if array.ndim == 1 or array.shape[1] == 1:

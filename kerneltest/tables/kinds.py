@@ -76,17 +76,10 @@ def infer(
         lengths = pc.list_value_length(sample.drop_null())
         if asked or not is_number(stored.value_type):
             return Reading(UNSUPPORTED)
-        return (
-            Reading(EMBEDDING, width=pc.mode(lengths)[0]["mode"].as_py()) if len(lengths) else Reading(EMPTY)
-        )
+        return Reading(EMBEDDING, width=pc.mode(lengths)[0]["mode"].as_py()) if len(lengths) else Reading(EMPTY)
     if pa.types.is_null(stored):
         return Reading(EMPTY)
-    if not (
-        needs_values(stored)
-        or is_number(stored)
-        or pa.types.is_temporal(stored)
-        or pa.types.is_boolean(stored)
-    ):
+    if not (needs_values(stored) or is_number(stored) or pa.types.is_temporal(stored) or pa.types.is_boolean(stored)):
         return Reading(UNSUPPORTED)
     if asked == TEXT:
         return Reading(TEXT)
@@ -131,7 +124,7 @@ def _infer_strings(
 def _mostly_numbers(readable: np.ndarray, counts: np.ndarray) -> bool:
     """A few stray words leave a column numeric, so that they are reported; many different words do not."""
     words, share = np.count_nonzero(~readable), counts[readable].sum() / counts.sum()
-    return share >= 0.9 or (words <= 5 and (share > 0.5 or readable.sum() > 20))
+    return bool(share >= 0.9 or (words <= 5 and (share > 0.5 or readable.sum() > 20)))
 
 
 def _as_dates(distinct: pa.Array, options: Options) -> Reading | None:

@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from dataclasses import dataclass
+from itertools import pairwise
 
 from kerneltest.errors import InputError
 from kerneltest.options import Options
@@ -98,16 +99,13 @@ def _is_units_row(record: _Record, below: list[_Record]) -> bool:
     fields = [
         cell
         for field, cell in enumerate(record.cells)
-        if 2 * sum(bool(_NUMERIC.fullmatch("".join(other.cells[field : field + 1]))) for other in below)
-        > len(below)
+        if 2 * sum(bool(_NUMERIC.fullmatch("".join(other.cells[field : field + 1]))) for other in below) > len(below)
     ]
     words = [cell for cell in fields if cell.lower() not in MISSING_WORDS]
-    plausible = len(words) > 1 or any(word[0] in "[(" for word in words)
-    return (
-        plausible
-        and not record.numeric
-        and not any(word.lower().lstrip("+-").startswith("inf") for word in words)
-    )
+    # One word could be a typing error, unless it is bracketed or the rest of the row is blank.
+    blank = all(cell in ("", "-", *words) for cell in record.cells) and len(record.cells) > 1 and record.filled > 0
+    plausible = len(words) > 1 or blank or any(word[0] in "[(" for word in words)
+    return plausible and not record.numeric and not any(word.lower().lstrip("+-").startswith("inf") for word in words)
 
 
 def find_layout(lines: list[str], label: str, options: Options) -> Layout:
@@ -146,4 +144,4 @@ def _counts_up(cells: list[str]) -> bool:
     named = [cell for cell in cells if cell]
     if not all(cell.isdecimal() for cell in named) or (len(named) == 1 and named != ["0"]):
         return False
-    return all(int(after) == int(before) + 1 for before, after in zip(named, named[1:]))
+    return all(int(after) == int(before) + 1 for before, after in pairwise(named))

@@ -23,9 +23,7 @@ def check_kind_options(sources: Sequence[Source], used: Sequence[str], options: 
         found = [source.find(name) for source in sources]
         if not any(found):
             raise InputError(sources[0].not_found(name))
-        if not any(
-            each in used or each == source.find(options.time or "") for each, source in zip(found, sources)
-        ):
+        if not any(each in used or each == source.find(options.time or "") for each, source in zip(found, sources)):
             raise InputError(f"--as names {quoted(name)}, which this test does not use. Leave it out.")
 
 
@@ -35,9 +33,7 @@ def check_text_option(data: Dataset, options: Options) -> None:
 
 
 def untestable(name: str, kind: str) -> InputError:
-    way_out = (
-        f"Leave it out, or pass --as {name}=text to compare spellings." if kind == ID else "Leave it out."
-    )
+    way_out = f"Leave it out, or pass --as {name}=text to compare spellings." if kind == ID else "Leave it out."
     return InputError(f"column {quoted(name)} {UNTESTABLE[kind]}. {way_out}")
 
 
@@ -74,18 +70,14 @@ def load_variables(
     for flag, names in groups.items():
         for name in names:
             if owners.setdefault(name, flag) != flag:
-                raise InputError(
-                    f"column {quoted(name)} is in both {owners[name]} and {flag}. Keep it in one."
-                )
+                raise InputError(f"column {quoted(name)} is in both {owners[name]} and {flag}. Keep it in one.")
     check_kind_options([source], list(owners), options)
     survey = Survey.of(source, list(owners), options, mapper)
     readings = survey.with_labels(survey.readings)
     for name, reading in readings.items():
         if reading.kind in UNTESTABLE:
             raise untestable(name, reading.kind)
-    data = survey.dataset(
-        {name: (name, reading) for name, reading in readings.items()}, list(owners), options.seed
-    )
+    data = survey.dataset({name: (name, reading) for name, reading in readings.items()}, list(owners), options.seed)
     require_rows(data, source.label)
     check_text_option(data, options)
     if options.test == "gof":
@@ -107,9 +99,7 @@ def load_each(source: Source, names: Sequence[str], options: Options) -> tuple[D
     check_kind_options([source], names, options)
     survey = Survey.of(source, names, options, None)
     readings = survey.with_labels(survey.readings)
-    notes = [
-        f"Left out {name}: it {UNTESTABLE[r.kind]}." for name, r in readings.items() if r.kind in UNTESTABLE
-    ]
+    notes = [f"Left out {name}: it {UNTESTABLE[r.kind]}." for name, r in readings.items() if r.kind in UNTESTABLE]
     usable = {name: (name, reading) for name, reading in readings.items() if reading.kind not in UNTESTABLE}
     data = survey.dataset(usable, [], options.seed)
     require_rows(data, source.label)

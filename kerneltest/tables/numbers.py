@@ -11,7 +11,26 @@ import pyarrow.compute as pc
 from kerneltest.core.columns import Array
 
 # Missing in a numeric, date or boolean column. In a column of words they are words.
-MISSING_WORDS = ("", "na", "n/a", "nan", "-nan", "nat", "null", "none", "nil", "#n/a", "<na>", "\\n", "-", "–", "—", "--", "?", ".")  # fmt: skip
+MISSING_WORDS = (
+    "",
+    "na",
+    "n/a",
+    "nan",
+    "-nan",
+    "nat",
+    "null",
+    "none",
+    "nil",
+    "#n/a",
+    "<na>",
+    "\\n",
+    "-",
+    "–",
+    "—",
+    "--",
+    "?",
+    ".",
+)
 _CURRENCY = r"[$€£¥₹]"
 _GROUPED = r"[1-9]\d{{0,2}}(?:{mark}\d{{2,3}})*{mark}\d{{3}}"
 
@@ -76,9 +95,7 @@ class NumberStyle:
             return plain
         bare = _bare(strings, self.unit)
         digits = pc.replace_substring_regex(bare, "[, ']" if self.decimal == "." else "[. ']", "")
-        readable = pc.if_else(
-            matches(bare, _PATTERNS[self.decimal]), pc.replace_substring(digits, ",", "."), None
-        )
+        readable = pc.if_else(matches(bare, _PATTERNS[self.decimal]), pc.replace_substring(digits, ",", "."), None)
         values = pc.cast(readable, pa.float64()).to_numpy(zero_copy_only=False)
         return np.where(matches(strings, "%$"), values / 100, values)
 
@@ -96,16 +113,12 @@ def guess_numbers(distinct: pa.Array, file_decimal: str | None, forced: str | No
     unit = _shared_unit(distinct)
     bare = _bare(distinct, unit)
     point, comma = (matches(bare, _PATTERNS[mark]) for mark in ".,")
-    decimal = forced or (
-        "." if point.sum() > comma.sum() else "," if comma.sum() > point.sum() else file_decimal
-    )
+    decimal = forced or ("." if point.sum() > comma.sum() else "," if comma.sum() > point.sum() else file_decimal)
     ambiguous = None
     if decimal is None:
         commas, points = point & matches(bare, ","), point & matches(bare, r"\.")
         # 1.234 beside 987 may be either; among 1.200 and 5.678 alone, a wrong guess only changes the unit.
-        unsure = (
-            commas if commas.any() else points if points.sum() < point.sum() and points.sum() > 2 else commas
-        )
+        unsure = commas if commas.any() else points if points.sum() < point.sum() and points.sum() > 2 else commas
         ambiguous = distinct[int(np.argmax(unsure))].as_py() if unsure.any() else None
     return NumberGuess(NumberStyle(decimal or ".", unit), comma if decimal == "," else point, ambiguous)
 

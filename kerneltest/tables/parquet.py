@@ -102,9 +102,7 @@ class ParquetSource(Source):
                 groups.append(group)
                 rows += count
                 if rows >= BLOCK_ROWS or group == len(file.group_rows) - 1:
-                    parts.append(
-                        _RowGroups(file.path, groups, position, rows, stored, partition, block_length(schema))
-                    )
+                    parts.append(_RowGroups(file.path, groups, position, rows, stored, partition, block_length(schema)))
                     groups, rows, position = [], 0, position + rows
         if remote or not fits_in_memory(schema, position):
             return Raw(schema, parts, position, streamed=True)
@@ -115,8 +113,7 @@ def _folder_files(folder: Path) -> list[Path]:
     visible = (
         path
         for path in sorted(folder.rglob("*"))
-        if not path.is_dir()
-        and not any(part.startswith((".", "_")) for part in path.relative_to(folder).parts)
+        if not path.is_dir() and not any(part.startswith((".", "_")) for part in path.relative_to(folder).parts)
     )
     return [path for path in visible if not path.suffix or is_parquet(path)]
 

@@ -39,9 +39,7 @@ def block_length(schema: pa.Schema) -> int:
 
 def cell_count(schema: pa.Schema) -> int:
     """Cells a row, taking a list column for an embedding of ordinary size."""
-    return sum(
-        getattr(item.type, "list_size", 400) if pa.types.is_nested(item.type) else 1 for item in schema
-    )
+    return sum(getattr(item.type, "list_size", 400) if pa.types.is_nested(item.type) else 1 for item in schema)
 
 
 def fits_in_memory(schema: pa.Schema, rows: int) -> bool:
@@ -84,9 +82,7 @@ class Source:
         """The column of this name, allowing for letter case and spaces."""
         matches = [name] if name in self._counts else self._spellings.get(_folded(name), [])
         if len(matches) > 1 or (matches and self._counts[matches[0]] > 1):
-            raise InputError(
-                f"{self.label} has more than one column named {quoted(name)}. Rename one of them."
-            )
+            raise InputError(f"{self.label} has more than one column named {quoted(name)}. Rename one of them.")
         return matches[0] if matches else None
 
     def not_found(self, name: str) -> str:
@@ -105,9 +101,7 @@ class Source:
             for name in [item] if self.find(item) else [piece.strip() for piece in item.split(",")]:
                 if not self.find(name) and any(mark in name for mark in "*?["):
                     matches = [each for each in self.names if fnmatch.fnmatchcase(each, name)]
-                    matches = matches or [
-                        each for each in self.names if fnmatch.fnmatch(each.lower(), name.lower())
-                    ]
+                    matches = matches or [each for each in self.names if fnmatch.fnmatch(each.lower(), name.lower())]
                     chosen += [self.column(each) for each in matches or [name]]
                 elif name:
                     chosen.append(self.column(name))

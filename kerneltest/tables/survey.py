@@ -38,19 +38,14 @@ def _every_nth(names: Sequence[str], step: int, part: RawPart) -> list[tuple[lis
                 continue
             strings = as_strings(column[-start % step :: step])
             # A column that is nearly empty still has to show its few values.
-            samples.append(
-                strings if strings.null_count < len(strings) else as_strings(column).drop_null()[:20]
-            )
+            samples.append(strings if strings.null_count < len(strings) else as_strings(column).drop_null()[:20])
         found.append((samples, [table[name].nbytes for name in names]))
     return found
 
 
 def _labels(readings: Mapping[str, Reading], part: RawPart) -> list[list[pa.Array]]:
     return [
-        [
-            pc.unique(category_strings(single_chunk(table[name]), reading))
-            for name, reading in readings.items()
-        ]
+        [pc.unique(category_strings(single_chunk(table[name]), reading)) for name, reading in readings.items()]
         for _, table in part()
     ]
 
@@ -66,18 +61,14 @@ class Survey:
 
     @classmethod
     def of(cls, source: Source, names: Sequence[str], options: Options, mapper: Mapper | None) -> "Survey":
-        key_name = (
-            source.column(options.time or options.group or "") if options.time or options.group else None
-        )
+        key_name = source.column(options.time or options.group or "") if options.time or options.group else None
         asked = {source.find(name): kind for name, kind in (options.as_ or {}).items()}
         wanted = list(dict.fromkeys([*names, *([key_name] if key_name else [])]))
         raw = source.raw(wanted, remote=mapper is not None)
         if not raw.rows:
             raise InputError(f"{source.label} has no rows.")
         survey = cls(source, raw, {}, None, mapper or thread_map)
-        samples, volumes = survey._sample(
-            [name for name in wanted if needs_values(raw.schema.field(name).type)]
-        )
+        samples, volumes = survey._sample([name for name in wanted if needs_values(raw.schema.field(name).type)])
         for name in wanted:
             kind = asked.get(name) if name in names or options.time else CATEGORY
             reading = infer(raw.schema.field(name).type, samples.get(name), kind, source.decimal, options)
@@ -105,14 +96,8 @@ class Survey:
     def _sample(self, names: list[str]) -> tuple[dict[str, pa.Array], dict[str, int]]:
         if not names:
             return {}, {}
-        step = (
-            1
-            if self.raw.rows <= SAMPLE_ROWS
-            else max(1, self.raw.rows // min(_SURVEYED_ROWS, 10**7 // len(names)))
-        )
-        parts = track(
-            self.mapper(partial(_every_nth, names, step), self.raw.parts), "Looking", len(self.raw.parts)
-        )
+        step = 1 if self.raw.rows <= SAMPLE_ROWS else max(1, self.raw.rows // min(_SURVEYED_ROWS, 10**7 // len(names)))
+        parts = track(self.mapper(partial(_every_nth, names, step), self.raw.parts), "Looking", len(self.raw.parts))
         blocks = [block for part in parts for block in part]
         samples = {name: pa.concat_arrays([block[0][i] for block in blocks]) for i, name in enumerate(names)}
         return samples, {name: sum(block[1][i] for block in blocks) for i, name in enumerate(names)}
@@ -127,9 +112,7 @@ class Survey:
                     if len(labels) <= MAX_CATEGORIES:
                         labels.update(dict.fromkeys(found.drop_null().to_pylist()))
         listed = {
-            name: replace(wanted[name], labels=tuple(labels))
-            if len(labels) <= MAX_CATEGORIES
-            else Reading(ID)
+            name: replace(wanted[name], labels=tuple(labels)) if len(labels) <= MAX_CATEGORIES else Reading(ID)
             for name, labels in seen.items()
         }
         return {**readings, **listed}
@@ -146,9 +129,7 @@ class Survey:
         converter = Converter(self.source.label, readings, offset)
         parts: Sequence[Part] = [partial(converter.rows_of, part) for part in self.raw.parts]
         if not self.raw.streamed:
-            rows = stack(
-                [block for blocks in thread_map(lambda part: list(part()), parts) for block in blocks]
-            )
+            rows = stack([block for blocks in thread_map(lambda part: list(part()), parts) for block in blocks])
             used = pa.schema([self.raw.schema.field(stored) for stored, _ in readings.values()])
             parts = memory_parts(rows, block_length(used))
         data = Dataset.scan(parts, self.raw.rows, required, seed, self.mapper)

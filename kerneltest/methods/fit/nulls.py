@@ -45,18 +45,16 @@ class UnitGrams:
     def flips(self, views: Sequence[View], mode: str, options: Options) -> Resampled:
         grams, rows, inflation = self.grams, self.unit_rows, 1.0
         if mode != "independent":
-            require_units(len(rows), options.level)
+            require_units(len(rows), options)
         if mode == "series":
             starts, left = series_blocks(gram_root(grams[0]), rows, options.level)
             grams = [np.add.reduceat(np.add.reduceat(gram, starts), starts, axis=1) for gram in grams]
             # A chain that mixes slowly leaves its blocks correlated, which flips alone would ignore.
-            left = min(left + 1 / len(starts), 0.9)
+            left = min(left + 0.5 / len(starts), 0.9)
             inflation = (1 + left) / (1 - left)
         signs = random_signs(options.resample_count(), len(grams[0]), options.seed)
         draws = np.column_stack([np.einsum("bu,bu->b", signs @ gram, signs) for gram in grams])
-        name = {"independent": "bootstrap", "series": "block-bootstrap", "clusters": "cluster-bootstrap"}[
-            mode
-        ]
+        name = {"independent": "bootstrap", "series": "block-bootstrap", "clusters": "cluster-bootstrap"}[mode]
         return _resampled(self.observed, draws * inflation / rows.sum() ** 2, views, name)
 
 
@@ -70,19 +68,13 @@ def _regressor(scores: Array) -> Array:
     return np.linalg.pinv(scores / sizes, 1e-7) / sizes[:, None] if scores.shape[1] else scores.T
 
 
-def unit_grams(
-    batch: Batch, views: Sequence[View], starts: Array, scores: ParameterScores, seed: int
-) -> UnitGrams:
+def unit_grams(batch: Batch, views: Sequence[View], starts: Array, scores: ParameterScores, seed: int) -> UnitGrams:
     """Units are the runs of rows that begin at `starts`."""
     n = len(batch.x)
     bounds = list(zip(starts, [*starts[1:], n]))
     count = scores(slice(1)).shape[1]
     every_row = n <= max(ROW_BY_ROW, 30 * count) or any(view.landmarks is None for view in views)
-    some = (
-        np.arange(n)
-        if every_row
-        else np.random.default_rng([seed, 9]).choice(n, max(ROW_BY_ROW, 30 * count), False)
-    )
+    some = np.arange(n) if every_row else np.random.default_rng([seed, 9]).choice(n, max(ROW_BY_ROW, 30 * count), False)
     sample, regressor = batch.take(some), _regressor(scores(some))
     blocks = [slice(start, start + 500) for start in range(0, len(some), 500)]
     if every_row:
@@ -91,9 +83,7 @@ def unit_grams(
         weights = members - np.add.reduceat(scores(some), starts) @ regressor
     else:
         totals = list(
-            track(
-                thread_map(lambda ends: _totals(batch, views, scores, *ends), bounds), "Summing", len(bounds)
-            )
+            track(thread_map(lambda ends: _totals(batch, views, scores, *ends), bounds), "Summing", len(bounds))
         )
         *unit_sums, unit_scores = (np.array(column) for column in zip(*totals))
 
@@ -122,9 +112,7 @@ def unit_grams(
     return UnitGrams(list(grams), np.diff([*starts, n]), np.array(diagonals))
 
 
-def _totals(
-    batch: Batch, views: Sequence[View], scores: ParameterScores, start: int, stop: int
-) -> list[Array]:
+def _totals(batch: Batch, views: Sequence[View], scores: ParameterScores, start: int, stop: int) -> list[Array]:
     blocks = [slice(first, min(first + _BLOCK_ROWS, stop)) for first in range(start, stop, _BLOCK_ROWS)]
     parts = [batch.take(block).astype(np.float32) for block in blocks]
     totals = [np.sum([view.total(part) for part in parts], axis=0) for view in views]
@@ -134,13 +122,8 @@ def _totals(
 def plain_statistics(batches: Sequence[Batch], views: Sequence[View]) -> Array:
     """Each dataset's statistic at each view, with nothing projected out."""
     n = len(batches[0].x)
-    stacked = Batch(
-        *(np.stack([getattr(batch, part) for batch in batches]) for part in ("x", "score", "drawn"))
-    )
-    blocks = [
-        stacked.take(slice(start, start + _BLOCK_ROWS)).astype(np.float32)
-        for start in range(0, n, _BLOCK_ROWS)
-    ]
+    stacked = Batch(*(np.stack([getattr(batch, part) for batch in batches]) for part in ("x", "score", "drawn")))
+    blocks = [stacked.take(slice(start, start + _BLOCK_ROWS)).astype(np.float32) for start in range(0, n, _BLOCK_ROWS)]
     columns = [
         [view.gram(batch, batch).sum() for batch in batches]
         if view.landmarks is None
@@ -169,15 +152,11 @@ def simulated(
                 # The data could be fitted, so only datasets that can be are comparable with it.
                 continue
             return Frame.fit(support, x, options).batch(x, fitted.score(x), fitted, len(batch.drawn), rng)
-        raise InputError(
-            f"{model.name} cannot be fitted reliably to so few rows. Fix some parameters, or add rows."
-        )
+        raise InputError(f"{model.name} cannot be fitted reliably to so few rows. Fix some parameters, or add rows.")
 
     def draws(first: int, last: int) -> Array:
         groups = [range(start, min(start + group, last)) for start in range(first, last, group)]
-        found = thread_map(
-            lambda numbers: plain_statistics([dataset(number) for number in numbers], views), groups
-        )
+        found = thread_map(lambda numbers: plain_statistics([dataset(number) for number in numbers], views), groups)
         return np.vstack(list(track(found, "Simulating", len(groups)))) * size / len(batch.x)
 
     observed, count = plain_statistics([batch], views)[0], options.resample_count()

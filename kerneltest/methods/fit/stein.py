@@ -61,9 +61,7 @@ class View:
 
     def with_landmarks(self, landmarks: Array) -> "View":
         """Nyström features. The cut keeps single-precision noise from being magnified."""
-        values, vectors = np.linalg.eigh(
-            self.kernel.profile(scaled_distances(landmarks, landmarks, self.bandwidth))
-        )
+        values, vectors = np.linalg.eigh(self.kernel.profile(scaled_distances(landmarks, landmarks, self.bandwidth)))
         kept = values > 1e-6 * values[-1]
         return replace(self, landmarks=landmarks, projection=vectors[:, kept] / np.sqrt(values[kept]))
 
@@ -86,9 +84,7 @@ class View:
     def _per_column(self, batch: Batch) -> list[Batch]:
         if self.kind != "columns":
             return [batch]
-        return [
-            Batch(batch.x[..., [i]], batch.score[..., [i]], batch.drawn) for i in range(batch.x.shape[-1])
-        ]
+        return [Batch(batch.x[..., [i]], batch.score[..., [i]], batch.drawn) for i in range(batch.x.shape[-1])]
 
     def rows(self, batch: Batch) -> Array:
         """Each row's features, n by many."""
@@ -102,8 +98,7 @@ class View:
             slope = self.kernel.slope(t, value) * (2 / self.bandwidth**2)
             for axis in range(part.x.shape[1]):
                 features.append(
-                    (value * part.score[:, [axis]] + slope * (part.x[:, [axis]] - landmarks[:, axis]))
-                    @ projection
+                    (value * part.score[:, [axis]] + slope * (part.x[:, [axis]] - landmarks[:, axis])) @ projection
                 )
         return np.hstack(features)
 
@@ -112,9 +107,7 @@ class View:
         landmarks, projection = np.asarray(self.landmarks), np.asarray(self.projection)
         if self.kind == "mmd":
             ones = np.ones(batch.x.shape[-2], batch.x.dtype)
-            return (
-                ones @ self._values(batch.x)[1] - (ones @ self._values(batch.drawn)[1]).mean(axis=-2)
-            ) @ projection
+            return (ones @ self._values(batch.x)[1] - (ones @ self._values(batch.drawn)[1]).mean(axis=-2)) @ projection
         totals = []
         for part in self._per_column(batch):
             t, value = self._values(part.x)

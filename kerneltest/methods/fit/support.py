@@ -24,7 +24,7 @@ class Support:
         return np.isfinite(self.low) | np.isfinite(self.high)
 
     def outside(self, x: Array) -> Array:
-        return ((x < self.low) | (x > self.high)).any(axis=1)
+        return np.asarray(((x < self.low) | (x > self.high)).any(axis=1))
 
     def off_the_edge(self, x: Array) -> Array:
         """A value exactly on an edge has no logarithm; it moves halfway to the nearest value inside."""
@@ -32,9 +32,7 @@ class Support:
             for column in np.flatnonzero((x == edge).any(axis=0)):
                 x, values = x.copy(), x[:, column]
                 others = values[values != edge[column]]
-                nearest = (
-                    others[np.argmin(np.abs(others - edge[column]))] if len(others) else edge[column] + 1e-300
-                )
+                nearest = others[np.argmin(np.abs(others - edge[column]))] if len(others) else edge[column] + 1e-300
                 moved = (nearest + edge[column]) / 2
                 x[values == edge[column], column] = nearest if moved == edge[column] else moved
         return x

@@ -46,15 +46,11 @@ class Frame:
     def restore(self, scaled: Array, column: int) -> Array:
         return self.support.from_line(scaled * self.spread[column] + self.centre[column], column)
 
-    def batch(
-        self, x: Array, score: Array, model: Model | None, replicates: int, rng: np.random.Generator
-    ) -> Batch:
+    def batch(self, x: Array, score: Array, model: Model | None, replicates: int, rng: np.random.Generator) -> Batch:
         line, line_score = self.support.to_line(x, score)
         drawn = np.empty((0, *x.shape))
         if model and replicates:
-            drawn = self.place(draw(model, self.support, rng, replicates * len(x))).reshape(
-                replicates, *x.shape
-            )
+            drawn = self.place(draw(model, self.support, rng, replicates * len(x))).reshape(replicates, *x.shape)
         return Batch((line - self.centre) / self.spread, line_score * self.spread, drawn)
 
 
@@ -62,9 +58,7 @@ def draw(model: Model, support: Support, rng: np.random.Generator, n: int) -> Ar
     return support.off_the_edge(model.sample(rng, n))
 
 
-def choose_views(
-    x: Array, sampleable: bool, finest: float, options: Options, rng: np.random.Generator
-) -> list[View]:
+def choose_views(x: Array, sampleable: bool, finest: float, options: Options, rng: np.random.Generator) -> list[View]:
     """`finest` is the narrowest bandwidth that rounding leaves usable."""
     kernel = make_kernel(options.kernel)
     if not (kernel.radial if options.method == "mmd" else kernel.smooth):
@@ -88,9 +82,7 @@ def choose_views(
     return views
 
 
-def with_landmarks(
-    views: list[View], pool: Array, dense: bool, most: int, rng: np.random.Generator
-) -> list[View]:
+def with_landmarks(views: list[View], pool: Array, dense: bool, most: int, rng: np.random.Generator) -> list[View]:
     """`pool` must not be the tested rows themselves: a row that is also a landmark would stand out."""
     width = max(views[0].bandwidth / 16, min(view.bandwidth for view in views))
     points, weights = Points.of(pool), np.full(len(pool), 1 / len(pool))

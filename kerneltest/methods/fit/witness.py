@@ -36,9 +36,8 @@ def stein_witness(x: Array, score: Array, places: Array, bandwidth: float) -> tu
 
 def smoothed(x: Array, places: Array, bandwidth: float) -> Array:
     parts = np.array_split(np.clip(x, -1e9, 1e9).astype(np.float32), len(x) // 1000 + 1)
-    return sum(
-        Gaussian().profile(scaled_distances(part, places, bandwidth)).sum(axis=0) for part in parts
-    ) / len(x)
+    totals = [Gaussian().profile(scaled_distances(part, places, bandwidth)).sum(axis=0) for part in parts]
+    return np.sum(totals, axis=0) / len(x)
 
 
 def column_misfits(batch: Batch, bandwidth: float) -> Array:
@@ -49,10 +48,7 @@ def column_misfits(batch: Batch, bandwidth: float) -> Array:
     alone = np.array(
         [
             np.mean(
-                stein_witness(
-                    some.x[:, [i]], some.score[:, [i]], places[:, [i]], places[:, i].std() / 2 or 1
-                )[0]
-                ** 2
+                stein_witness(some.x[:, [i]], some.score[:, [i]], places[:, [i]], places[:, i].std() / 2 or 1)[0] ** 2
             )
             for i in range(places.shape[1])
         ]
@@ -80,7 +76,9 @@ class Witness:
     ) -> "Witness":
         some = batch.take(slice(None, None, -(-len(batch.x) // _ROWS)))
         x, drawn = some.x[:, columns], None if drawn is None else drawn[:, columns]
-        spreads = [np.quantile(part, [0.002, 0.998], axis=0) for part in (x, drawn if by_mass else x)]
+        spreads = [
+            np.quantile(part, [0.002, 0.998], axis=0) for part in (x, drawn if by_mass and drawn is not None else x)
+        ]
         low, high = np.min(spreads, axis=(0, 1)), np.max(spreads, axis=(0, 1))
         axes = [np.linspace(a - 0.05 * (b - a), b + 0.05 * (b - a), size) for a, b in zip(low, high)]
         places = np.column_stack([grid.ravel() for grid in np.meshgrid(*axes)])
@@ -98,20 +96,15 @@ class Witness:
             place = self.places[peak]
             apart = np.linalg.norm(self.places - place, axis=1)
             left = np.where((apart < 3 * radius) & (self.excess * self.excess[peak] > 0), 0, left)
-            if (
-                np.abs(self.excess) * (apart < radius) * (self.excess * self.excess[peak] > 0)
-            ).argmax() != peak:
+            if (np.abs(self.excess) * (apart < radius) * (self.excess * self.excess[peak] > 0)).argmax() != peak:
                 continue  # the flank of a peak that is already listed
             samples = {"data_share": self.x} | ({} if self.drawn is None else {"model_share": self.drawn})
-            shares = {
-                key: np.mean((np.abs(rows - place) <= radius).all(axis=1)) for key, rows in samples.items()
-            }
+            shares = {key: np.mean((np.abs(rows - place) <= radius).all(axis=1)) for key, rows in samples.items()}
             too_many = self.excess[peak] > 0
             if "model_share" in shares and (shares["data_share"] > shares["model_share"]) != too_many:
                 continue
             spans = {
-                names[c]: frame.restore(at + radius * np.array([-1, 0, 1]), c)
-                for c, at in zip(self.columns, place)
+                names[c]: frame.restore(at + radius * np.array([-1, 0, 1]), c) for c, at in zip(self.columns, place)
             }
             regions.append(
                 {
