@@ -10,6 +10,8 @@ from kerneltest.core.columns import Array
 from kerneltest.core.pvalues import SMALLEST_P, Decision
 
 _LEADING = 48
+# Normal quantiles at which the law is drawn for plots.
+_PLOTTED, _KNOTS = ndtri((np.arange(999) + 0.5) / 999), np.linspace(-3.3, 3.3, 45)
 _COPULA_DRAWS = 20_000
 # Below this, too few copula draws remain, and the Bonferroni bound takes over.
 _COPULA_FLOOR = 0.005
@@ -81,11 +83,19 @@ class Limit:
             order = np.lexsort([np.round(self.correlation.sum(axis=0), 6), np.round(weights, 9)])
             values, vectors = np.linalg.eigh(self.correlation[np.ix_(order, order)])
             root = (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
-            smallest = np.sort((ndtr(root @ _normals(len(laws), self.seed)) / weights[order, None]).min(axis=0))
-            pvalue = min(pvalue, max(float(np.searchsorted(smallest, pvalue)) / _COPULA_DRAWS, _COPULA_FLOOR))
+            scores, shares = root @ _normals(len(laws), self.seed), weights[order, None]
+
+            def reaching(level: float) -> Array:
+                """The draws whose smallest weighted p-value is below a level."""
+                return np.asarray((scores < ndtri(np.minimum(level * shares, 1))).any(axis=0))
+
+            pvalue = min(pvalue, max(float(reaching(pvalue).mean()), _COPULA_FLOOR))
             if alpha >= _COPULA_FLOOR:
-                critical = max(alpha, smallest[int(alpha * _COPULA_DRAWS)])
+                # The heaviest scale alone puts more than the share alpha of the draws below this level.
+                low = scores[:, reaching(1.5 * alpha / weights.max())]
+                smallest = np.sort((ndtr(low) / shares).min(axis=0))
+                critical = max(alpha, smallest[min(int(alpha * _COPULA_DRAWS), len(smallest) - 1)])
         threshold = float(laws[best].exceeded_with(min(critical * weights[best], 1 - 1e-9)))
-        quantiles = laws[best].exceeded_with((np.arange(999) + 0.5) / 999)
+        quantiles = np.interp(_PLOTTED, _KNOTS, laws[best].exceeded_with(ndtr(_KNOTS)))
         statistic = float(self.observed[best])
         return Decision(pvalue, statistic, threshold, self.scales[best], "asymptotic", 0, quantiles).agreeing(alpha)

@@ -69,8 +69,12 @@ def squared_distances(a: Points, b: Points) -> Array:
 
 def _by_matrix_product(left: Array, right: Array) -> Array:
     norms = [np.einsum("ij,ij->i", side, side)[:, None] for side in (left, right)]
-    ones = [np.ones_like(norm) for norm in norms]
-    total = np.hstack([left, norms[0], ones[0]]) @ np.hstack([-2 * right, ones[1], norms[1]]).T
+    if left.shape[1] > len(right):
+        total = left @ (-2 * right.T) + norms[0] + norms[1].T
+    else:
+        # Two more columns in the product save two passes over the result.
+        ones = [np.ones_like(norm) for norm in norms]
+        total = np.hstack([left, norms[0], ones[0]]) @ np.hstack([-2 * right, ones[1], norms[1]]).T
     if total.dtype == np.float64:
         # Repeated rows must be exactly 0 apart.
         total[total < 1e-13 * norms[0]] = 0

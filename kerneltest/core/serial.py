@@ -51,7 +51,8 @@ class KeyRanges:
 
     @classmethod
     def fit(cls, sample: Rows, most: int = UNITS) -> "KeyRanges":
-        keys = np.unique(sample.key())
+        keys = np.sort(sample.key())
+        keys = keys[np.append(True, keys[1:] != keys[:-1])]
         count = min(most, len(keys))
         return cls(keys[np.arange(1, count) * len(keys) // count])
 

@@ -35,11 +35,26 @@ class _Geometry:
     space: Space
     # One column is searched on its ranks, where a narrow location has as many rows in a tail as in the middle.
     on_ranks: bool
+    # A small table's points with its sorted row positions, as scaling thousands of columns is the main cost.
+    known: tuple[Array, Points] | None = None
+
+    @classmethod
+    def fit(cls, data: Dataset, names: Sequence[str], options: Options) -> "_Geometry":
+        space = Space.fit(data, names, options)
+        geometry = cls(space, space.ranked and len(names) == 1)
+        if not data.whole:
+            return geometry
+        rows = data.sample.take(np.argsort(data.sample.position)) if options.time else data.sample
+        return replace(geometry, known=(rows.position, geometry.points(rows)))
 
     def arrange(self, points: Points) -> Points:
         return points.as_ranks() if self.on_ranks else points
 
     def points(self, rows: Rows) -> Points:
+        if self.known:
+            positions, points = self.known
+            whole = np.array_equal(positions, rows.position)
+            return points if whole else points.take(np.searchsorted(positions, rows.position))
         return self.arrange(self.space.points(rows))
 
 
@@ -133,8 +148,7 @@ class _Run:
 
 def fsic(data: Dataset, x: Sequence[str], y: Sequence[str], options: Options) -> Result:
     """Null: x is independent of y. NFSIC (Jitkrittum et al., 2017), tested on rows that the training never saw."""
-    spaces = [Space.fit(data, names, options) for names in (x, y)]
-    geometries = [_Geometry(space, space.ranked and len(space.names) == 1) for space in spaces]
+    geometries = [_Geometry.fit(data, names, options) for names in (x, y)]
     seeds = [[options.seed, fingerprint(data.sample, names)] for names in (x, y)]
     serial = options.row_mode == "auto" and all(
         _looks_serial(geometry.points(data.sample), np.random.default_rng(seed))
@@ -256,7 +270,9 @@ def _picture(run: _Run, sample: Rows) -> dict[str, Any]:
         else:
             grid = np.unique(column.values)[:30] if column.labels else column.values[:1]
         held = {key: replace(own, values=own.values[[strongest] * len(grid)]) for key, own in places.items()}
-        line = side.geometry.points(Rows(held | {name: replace(column, values=grid)}, np.arange(len(grid))))
+        line = replace(side.geometry, known=None).points(
+            Rows(held | {name: replace(column, values=grid)}, np.arange(len(grid)))
+        )
         values = Probe(line, side.probe.bandwidth)(side.geometry.points(rows))
         responses.append(values - values.mean(axis=0))
         shown = replace(column, values=column.values[plotted_rows(len(rows))])

@@ -10,7 +10,7 @@ import numpy as np
 from kerneltest.core.columns import KEY, Array, Rows
 from kerneltest.core.dataset import SAMPLE_ROWS, Dataset, lottery, memory_parts
 from kerneltest.core.nulls import MOST_STRAIN, evidence
-from kerneltest.core.pairing import measure
+from kerneltest.core.pairing import looks_serial, measure
 from kerneltest.core.pvalues import Decision, benjamini_hochberg
 from kerneltest.core.statistics import SquaredNorm
 from kerneltest.core.views import Side, Variable, fit_variable
@@ -49,6 +49,7 @@ class _Built:
     coded: bool
     # Ranks as fractions, for Spearman's correlation.
     ranks: Array | None
+    serial: bool
 
     @classmethod
     def of(cls, rows: Rows, name: str, options: Options) -> "_Built":
@@ -58,13 +59,15 @@ class _Built:
         own = data.sample if data.whole else own
         variable = fit_variable(data, [name], options, ROLES, None if data.whole else _RANK, binned=data.n > 2000)
         side = variable(own)
+        serial = options.row_mode == "auto" and looks_serial(side if data.whole else variable(data.sample))
         codes = np.full(len(rows), -1, np.int32)
         codes[present] = np.arange(len(own)) if side.codes is None else side.codes
         ranks = None
         if rows[name].numeric:
             ranks = np.zeros(len(rows), np.float32)
             ranks[present] = _ranks(rows[name].values[present])
-        return cls(replace(variable, fitted=None), side.views, codes, side.codes is not None, ranks)
+        views = side.views if data.whole or side.codes is not None else [v.astype(np.float32) for v in side.views]
+        return cls(replace(variable, fitted=None), views, codes, side.codes is not None, ranks, serial)
 
     def __call__(self, rows: Rows) -> Side:
         codes = self.codes[rows.position]
@@ -107,7 +110,9 @@ class _Scanner:
         data = Dataset(memory_parts(rows, 2**20), len(rows), self.total - len(rows), sample, {}, fraction)
         options, variables = replace(self.options, level=level), [one.variable, other.variable]
         problem = pair_problem(variables, SCALES, SquaredNorm())
-        (pairing,) = measure(data, lambda block: [one(block), other(block)], [problem], options)
+        (pairing,) = measure(
+            data, lambda block: [one(block), other(block)], [problem], options, serial=[one.serial and other.serial]
+        )
 
         def decide(mode: str) -> Decision:
             return evidence(pairing, mode, options, resamples, strain).decide(options.alpha)

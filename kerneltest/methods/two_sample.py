@@ -9,7 +9,7 @@ import numpy as np
 from kerneltest.core.columns import SOURCE, Array, Rows
 from kerneltest.core.dataset import Dataset
 from kerneltest.core.nulls import MOST_STRAIN, evidence
-from kerneltest.core.pairing import SHIFT_ROWS, Pairing, joined
+from kerneltest.core.pairing import Pairing, joined
 from kerneltest.core.pvalues import Cautious, Decision, Evidence, Resampled
 from kerneltest.core.serial import KeyRanges
 from kerneltest.core.shifts import shifts
@@ -41,8 +41,7 @@ def table_units(pooled: Dataset, tables: Sequence[Dataset], serial: bool, option
             return KeyRanges.fit(pooled.sample, _MOST_CLUSTERS)
         most = min(_MOST_CLUSTERS / max(map(len, keys)), 1)
         return _PerTable([KeyRanges.fit(t.sample, max(1, int(most * len(own)))) for t, own in zip(tables, keys)])
-    shiftable = pooled.whole and 2 / options.level <= pooled.n <= SHIFT_ROWS
-    if options.null == "bootstrap" or ((serial or options.row_mode == "series") and not shiftable):
+    if options.null == "bootstrap" or serial or options.row_mode == "series":
         return _PerTable([KeyRanges.fit(table.sample, _STRETCHES) for table in tables])
     return None
 
@@ -84,7 +83,16 @@ def _relabel_clusters(pairings: Sequence[Pairing], shares: Array, options: Optio
 def _only(whole: Evidence, scales: list[int]) -> Evidence:
     if isinstance(whole, Cautious):
         return Cautious([_only(part, scales) for part in whole.parts])
-    return whole.only(scales) if isinstance(whole, Resampled) else whole
+    return whole.only(scales) if isinstance(whole, Resampled) and len(whole.observed) > scales[-1] else whole
+
+
+def _adjusted(whole: Evidence, starts: Array) -> Array:
+    """Each sub-test's p-value allowing for all the others, as far as resamples tell."""
+    if isinstance(whole, Cautious):
+        return np.max([_adjusted(part, starts) for part in whole.parts], axis=0)
+    if isinstance(whole, Resampled) and len(whole.observed) >= starts[-1]:
+        return np.minimum.reduceat(whole.adjusted(), starts[:-1])
+    return np.zeros(len(starts) - 1)
 
 
 @dataclass
@@ -97,7 +105,7 @@ class Combined:
     options: Options
     _each: dict[str, list[Evidence]] = field(default_factory=dict)
     _overall: dict[str, Decision] = field(default_factory=dict)
-    _together: dict[str, Resampled] = field(default_factory=dict)
+    _together: dict[str, Evidence] = field(default_factory=dict)
 
     @property
     def _starts(self) -> Array:
@@ -114,7 +122,7 @@ class Combined:
             self._overall[mode] = self._by_bonferroni(mode)
         else:
             self._each[mode] = [_only(found, list(range(a, b))) for a, b in pairwise(self._starts)]
-            self._together |= {mode: found} if isinstance(found, Resampled) else {}
+            self._together[mode] = found
             self._overall[mode] = found.decide(self.options.alpha)
         return self._overall[mode]
 
@@ -127,9 +135,13 @@ class Combined:
         if cells > _JOINED_CELLS or (mode == "independent" and (not self.whole or options.null == "asymptotic")):
             return None
         pairing = joined(self.pairings, list(self.shares))
-        # Flips need several units' worth of rows on each side; a short batch is better moved along the series.
-        if mode == "series" and self.whole and min(current.sum(), first.n - current.sum()) < first.n / 20:
-            return shifts(pairing, options.resample_count(), options.seed)
+        if mode == "series" and self.whole and first.n * options.level >= 2:
+            moved = shifts(pairing, options.resample_count(), options.seed)
+            if min(current.sum(), first.n - current.sum()) < first.n / 20:
+                # A short batch has too few stretches to flip.
+                return moved
+            # Shifts alone favour the observed label when the series jumps where the tables meet.
+            return Cautious([moved, evidence(pairing, mode, options)])
         permuting = mode == "independent" and options.null == "auto"
         return evidence(pairing, mode, replace(options, null="permutation") if permuting else options)
 
@@ -154,9 +166,7 @@ class Combined:
     def subtest_pvalues(self, mode: str) -> list[tuple[float, float]]:
         """Each sub-test's own p-value, and the one adjusted for all the others."""
         own = [each.decide(self.options.alpha).pvalue for each in self._each[mode]]
-        if mode in self._together:
-            by_scale = self._together[mode].adjusted()
-            adjusted = [by_scale[a:b].min() for a, b in zip(self._starts, self._starts[1:])]
-        else:
-            adjusted = list(np.clip(own / self.shares, self._overall[mode].pvalue, 1))
+        together = self._together.get(mode)
+        adjusted = _adjusted(together, self._starts) if together else own / self.shares
+        adjusted = np.clip(adjusted, self._overall[mode].pvalue, 1)
         return [(min(one, other), float(other)) for one, other in zip(own, adjusted)]

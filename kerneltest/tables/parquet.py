@@ -93,6 +93,7 @@ class ParquetSource(Source):
 
     def read(self, names: Sequence[str], remote: bool) -> Raw:
         schema = self._schema(names)
+        step = block_length(schema, sum(sum(file.group_rows) for file in self.files))
         parts, position = [], 0
         for file in self.files:
             stored = [name for name in names if name not in file.partition]
@@ -102,7 +103,7 @@ class ParquetSource(Source):
                 groups.append(group)
                 rows += count
                 if rows >= BLOCK_ROWS or group == len(file.group_rows) - 1:
-                    parts.append(_RowGroups(file.path, groups, position, rows, stored, partition, block_length(schema)))
+                    parts.append(_RowGroups(file.path, groups, position, rows, stored, partition, step))
                     groups, rows, position = [], 0, position + rows
         if remote or not fits_in_memory(schema, position):
             return Raw(schema, parts, position, streamed=True)

@@ -28,12 +28,14 @@ class Raw:
 
     @classmethod
     def of(cls, table: pa.Table) -> "Raw":
-        step = block_length(table.schema)
+        step = block_length(table.schema, len(table))
         starts = range(0, max(len(table), 1), step)
         return cls(table.schema, [partial(iter, [(s, table.slice(s, step))]) for s in starts], len(table))
 
 
-def block_length(schema: pa.Schema) -> int:
+def block_length(schema: pa.Schema, rows: int) -> int:
+    if rows <= SAMPLE_ROWS:
+        return SAMPLE_ROWS
     return max(2048, min(BLOCK_ROWS, 2_000_000 // max(cell_count(schema), 1)))
 
 

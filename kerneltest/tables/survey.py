@@ -131,6 +131,6 @@ class Survey:
         if not self.raw.streamed:
             rows = stack([block for blocks in thread_map(lambda part: list(part()), parts) for block in blocks])
             used = pa.schema([self.raw.schema.field(stored) for stored, _ in readings.values()])
-            parts = memory_parts(rows, block_length(used))
+            parts = memory_parts(rows, block_length(used, len(rows)))
         data = Dataset.scan(parts, self.raw.rows, required, seed, self.mapper)
         return replace(data, notes=list(self.source.notes))
