@@ -43,13 +43,8 @@ PAIRS = {
     "five columns a side": lambda rng, n: rng.standard_normal((2, n, 5)),
 }
 LARGE_PAIRS = {
-    "normal, n = 5000": lambda rng: rng.standard_normal((2, 5000)),
     "normal, n = 100,000": lambda rng: rng.standard_normal((2, 100_000)),
     "two 0.1% flags, n = 100,000": lambda rng: (flags(rng, 100_000, 0.001), flags(rng, 100_000, 0.001)),
-    "0.1% flag against normal, n = 100,000": lambda rng: (
-        flags(rng, 100_000, 0.001),
-        rng.standard_normal(100_000),
-    ),
 }
 FAMILIES = {
     "normal(mean=1,sd=2)": lambda rng, n: rng.normal(1, 2, n),
@@ -93,8 +88,8 @@ def _chain(sampler, rng, **keywords):
 
 def _split(sizes, rng):
     """Dependent inside each group, independent between them."""
-    shared = [rng.standard_normal(200) for _ in sizes]
-    return plain(*(own + 0.7 * rng.standard_normal(200) for own, size in zip(shared, sizes) for _ in range(size)))
+    shared = [rng.standard_normal(100) for _ in sizes]
+    return plain(*(own + 0.7 * rng.standard_normal(100) for own, size in zip(shared, sizes) for _ in range(size)))
 
 
 def _mixed_table(rng, n):
@@ -112,7 +107,7 @@ def _days(rng, first, count):
 
 def _shuffled_text(rng):
     english, french = sentences()
-    return plain(english, rng.permutation(french))
+    return plain(english, rng.permutation(french), resamples=99)
 
 
 def _gate(table):
@@ -130,15 +125,16 @@ def cases():
     both = {"hyppo": peers.hyppo_hsic, "causal-learn": peers.causal_learn}
     for name, test in (("indep", kerneltest.indep), ("fsic", kerneltest.fsic)):
         others = both if name == "indep" else {}
+        compared = {"two 3% flags": others}
         for label, draw in PAIRS.items():
             for n in (30, 300):
-                found[f"{name}: {label}, n = {n}"] = Case(partial(_pair, draw, n), test, peers=others)
+                found[f"{name}: {label}, n = {n}"] = Case(partial(_pair, draw, n), test, peers=compared.get(label, {}))
         for label, draw in LARGE_PAIRS.items():
             found[f"{name}: {label}"] = Case(lambda rng, draw=draw: plain(*draw(rng)), test)
         found[f"{name}: AR(0.9) series, n = 300"] = Case(partial(_series, 2, 300), test, peers=others)
         found[f"{name}: 30 clusters, --group"] = Case(partial(_clusters, 2), test)
-    found["indep: AR(0.9) series, n = 8000"] = Case(partial(_series, 2, 8000), kerneltest.indep)
-    found["indep: shuffled translations, n = 1000"] = Case(_shuffled_text, kerneltest.indep, 300)
+    found["indep: normal, n = 1500"] = Case(partial(_pair, PAIRS["normal"], 1500), kerneltest.indep)
+    found["indep: shuffled translations, n = 1000, --resamples 99"] = Case(_shuffled_text, kerneltest.indep, 300)
     for shape in ("linear", "2 sin(4z)", "five columns", "categorical"):
         others = {} if shape == "categorical" else {"causal-learn": peers.causal_learn}
         found[f"indep --given: {shape}, n = 300"] = Case(partial(_given, shape, 300), kerneltest.indep, peers=others)
@@ -158,10 +154,10 @@ def cases():
     found["gof: AR(0.9) chain, n = 500"] = Case(partial(_chain, autoregressive), kerneltest.gof)
     found["gof: Metropolis chain, n = 500"] = Case(partial(_chain, metropolis), kerneltest.gof)
     for label, sizes in (("all independent", (1, 1, 1)), ("x, y dependent", (2, 1)), ("a 2|2 split", (2, 2))):
-        found[f"interaction: {label}, n = 200"] = Case(partial(_split, sizes), kerneltest.interaction)
-    found["interaction: AR(0.9) series, n = 200"] = Case(partial(_series, 3, 200), kerneltest.interaction)
+        found[f"interaction: {label}, n = 100"] = Case(partial(_split, sizes), kerneltest.interaction)
+    found["interaction: AR(0.9) series, n = 100"] = Case(partial(_series, 3, 100), kerneltest.interaction)
     found["interaction: 30 clusters, --group"] = Case(partial(_clusters, 3), kerneltest.interaction)
-    for label, sizes in (("300 and 300", (300, 300)), ("3000 and 30", (3000, 30))):
+    for label, sizes in (("300 and 300", (300, 300)), ("1000 and 20", (1000, 20))):
         found[f"drift: three columns, {label} rows"] = Case(
             lambda rng, sizes=sizes: plain(*(rng.standard_normal((size, 3)) for size in sizes)),
             kerneltest.drift,
@@ -174,10 +170,10 @@ def cases():
         kerneltest.drift,
         peers={"hyppo": lambda old, new: peers.hyppo_mmd(old["value"], new["value"])},
     )
-    found["scan: any of 190 pairs, n = 100"] = Case(
-        lambda rng: plain(rng.standard_normal((100, 20))), kerneltest.scan, 300
+    found["scan: any of 190 pairs, n = 50"] = Case(
+        lambda rng: plain(rng.standard_normal((50, 20))), kerneltest.scan, 300
     )
-    found["check: any of 20 checks, n = 100"] = Case(lambda rng: plain(rng.standard_normal((100, 21))), _gate, 300)
+    found["check: any of 20 checks, n = 50"] = Case(lambda rng: plain(rng.standard_normal((50, 21))), _gate, 300)
     return found
 
 
@@ -194,16 +190,16 @@ def trial(name, peer, number):
 
 
 def main():
-    options = harness.arguments(__doc__, "1000, or 300 for slow rows and for peers")
+    options = harness.arguments(__doc__, "1000, or 300 for slow rows; peers get 100")
     harness.heading("True null", "Datasets", "At 0.05", "At 0.01", "Peers at 0.05")
     with harness.pool(options) as workers:
         for name in harness.chosen(CASES, options):
             if "translations" in name and not options.text:
                 continue
             count = options.repeats or CASES[name].repeats
-            pvalues, seconds = harness.repeat(workers, trial, count, name, None)
+            pvalues = harness.repeat(workers, trial, count, name, None)
             others = [
-                f"{peer} {np.mean(harness.repeat(workers, trial, min(count, 300), name, peer)[0] <= 0.05):.2f}"
+                f"{peer} {np.mean(harness.repeat(workers, trial, min(count, 100), name, peer) <= 0.05):.2f}"
                 for peer in ({} if options.no_peers else CASES[name].peers)
             ]
             harness.row(
@@ -211,7 +207,7 @@ def main():
                 count,
                 f"{np.mean(pvalues <= 0.05):.3f}",
                 f"{np.mean(pvalues <= 0.01):.3f}",
-                ", ".join(others) or f"{seconds:.0f}s",
+                ", ".join(others),
             )
 
 

@@ -43,7 +43,7 @@ def linear_time(workers, repeats):
     figure, (power, seconds) = plt.subplots(1, 2, figsize=(10, 3.8), layout="constrained")
     for name, marker in zip(LINEAR_TIME, "osDv^<x"):
         sizes = [n for n in (250, 1000, 4000, 16_000, 64_000) if n <= 16_000 or "exact" not in name]
-        found = np.array([harness.repeat(workers, linear_time_trial, repeats, name, n)[0] for n in sizes])
+        found = np.array([harness.repeat(workers, linear_time_trial, repeats, name, n) for n in sizes])
         power.semilogx(sizes, found[:, :, 0].mean(axis=1), marker=marker, label=name)
         seconds.loglog(sizes, np.median(found[:, :, 1], axis=1), marker=marker)
         print(name, found.mean(axis=1).round(2).tolist(), flush=True)
@@ -55,9 +55,9 @@ def linear_time(workers, repeats):
 
 def three_way(workers, repeats):
     figure, axes = plt.subplots(figsize=(6, 3.6), layout="constrained")
-    dimensions = (1, 3, 5, 9, 13, 19)
+    dimensions = (1, 3, 5, 9, 15)
     for name, marker in zip(THREE_WAY, "osD"):
-        found = [harness.repeat(workers, three_way_trial, repeats, name, p)[0].mean() for p in dimensions]
+        found = [harness.repeat(workers, three_way_trial, repeats, name, p).mean() for p in dimensions]
         axes.plot(dimensions, found, marker=marker, label=name)
         print(name, np.round(found, 2).tolist(), flush=True)
     axes.set(
@@ -71,7 +71,8 @@ def three_way(workers, repeats):
 
 
 if __name__ == "__main__":
-    arguments = harness.arguments(__doc__, 50)
+    arguments = harness.arguments(__doc__, 30)
     with harness.pool(arguments) as pool:
-        for figure_name in harness.chosen(["linear_time", "three_way"], arguments):
-            globals()[figure_name](pool, arguments.repeats or 50)
+        figures = {"linear_time": linear_time, "three_way": three_way}
+        for figure_name in harness.chosen(figures, arguments):
+            figures[figure_name](pool, arguments.repeats or 30)

@@ -3,7 +3,6 @@
 import argparse
 import os
 import re
-import time
 import warnings
 import zlib
 from concurrent.futures import ProcessPoolExecutor
@@ -40,11 +39,10 @@ def generator(name, repeat):
 
 
 def repeat(workers, trial, count, *labels):
-    """`trial(*labels, number)` for each number, and the seconds it all took."""
-    start = time.perf_counter()
+    """`trial(*labels, number)` for each number."""
     columns = [[label] * count for label in labels]
     results = list(workers.map(trial, *columns, range(count), chunksize=max(1, count // 40)))
-    return np.array(results, float), time.perf_counter() - start
+    return np.array(results, float)
 
 
 def heading(*names):

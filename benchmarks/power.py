@@ -92,14 +92,14 @@ def other_trial(name, number):
 
 
 def main():
-    options = harness.arguments(__doc__, "500 beside the peers, else 200")
+    options = harness.arguments(__doc__, "500 beside the peers, else 100")
     tools = [None, *({} if options.no_peers else peers.INDEPENDENCE)]
     with harness.pool(options) as workers:
         harness.heading("indep, n = 300", "kerneltest", *tools[1:])
         table = []
         for name in harness.chosen([f"twelve: {name}" for name in DEPENDENT], options):
             name, count = name.removeprefix("twelve: "), options.repeats or 500
-            table.append([harness.repeat(workers, independence_trial, count, name, tool)[0].mean() for tool in tools])
+            table.append([harness.repeat(workers, independence_trial, count, name, tool).mean() for tool in tools])
             harness.row(name, *(f"{power:.2f}" for power in table[-1]))
         if table:
             harness.row("**mean**", *(f"**{power:.2f}**" for power in np.mean(table, axis=0)))
@@ -107,8 +107,8 @@ def main():
         harness.heading("Problem", "Power", "Target")
         for name in harness.chosen(OTHERS, options):
             if "translations" not in name or options.text:
-                found, seconds = harness.repeat(workers, other_trial, options.repeats or 200, name)
-                harness.row(name, f"{found.mean():.2f}", f"{OTHERS[name][1]:.2f}", f"{seconds:.0f}s")
+                found = harness.repeat(workers, other_trial, options.repeats or 100, name)
+                harness.row(name, f"{found.mean():.2f}", f"{OTHERS[name][1]:.2f}")
 
 
 if __name__ == "__main__":

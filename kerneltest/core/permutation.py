@@ -16,7 +16,7 @@ from kerneltest.progress import track
 _SHUFFLE, _GATHER, _MULTIPLY, _GRAM_CELL, _TABLE_CELL = 12.0, 0.4, 0.035, 2.0, 150.0
 _MOST_MOVED_ROWS = 5_000_000
 _MOST_GRAM_ROWS = 12_000
-_STRIP = 64
+_STRIP_CELLS = 16_000
 # Given a generator and a range of resample numbers, one ordering of the rows for each.
 Orders = Callable[[np.random.Generator, range], Array]
 Batch = Callable[[np.random.Generator, range], Array]
@@ -155,6 +155,7 @@ def _by_gram(
     lefts, rights = sorted({i for i, _ in pairs}), sorted({j for _, j in pairs})
     if n * n * (len(lefts) + 2 * len(rights)) > 1e9:
         return None
+    height = int(np.clip(_STRIP_CELLS // n, 8, 64))
     # NumPy copies items of 4, 8, 16 or 32 bytes fastest.
     depth = 1 << (len(rights) - 1).bit_length()
 
@@ -168,9 +169,9 @@ def _by_gram(
             stacked[:, :, place] = gram(y, j)
         fixed = np.stack([gram(x, i) for i in lefts])
         strips = {}
-        for start in range(0, n, _STRIP):
-            strip = fixed[:, start : start + _STRIP, start:].copy()
-            strip[:, :, _STRIP:] *= 2
+        for start in range(0, n, height):
+            strip = fixed[:, start : start + height, start:].copy()
+            strip[:, :, height:] *= 2
             strips[start] = strip.reshape(len(lefts), -1)
         cells = ([lefts.index(i) for i, _ in pairs], [rights.index(j) for _, j in pairs])
         sizes = np.array([x.trace(i) * y.trace(j) for i, j in pairs]) / n**2
@@ -178,13 +179,13 @@ def _by_gram(
         def one(order: Array) -> Array:
             total = np.zeros((len(lefts), depth))
             for start, strip in strips.items():
-                rows = stacked.take(order[start : start + _STRIP], axis=0)
+                rows = stacked.take(order[start : start + height], axis=0)
                 total += strip @ rows.take(order[start:], axis=1).reshape(-1, depth)
             return total[cells] * sizes
 
         return lambda rng, numbers: np.array([one(order) for order in (orders or _shuffles(n))(rng, numbers)])
 
-    cost = n * (n + _STRIP) / 2 * _GRAM_CELL * (1 + (len(lefts) + depth) / 8) + 15_000
+    cost = n * (n + height) / 2 * _GRAM_CELL * (1 + (len(lefts) + depth) / 8) * (1 + min(n / 1500, 1)) + 15_000
     return Route(cost, int(np.clip(2e7 / cost, 1, 100)), prepare)
 
 
