@@ -140,6 +140,17 @@ def test_every_permutation_route_counts_ties(monkeypatch, route):
     assert result.pvalue == pytest.approx(stats.fisher_exact([[7, 3], [3, 7]]).pvalue, abs=0.02)
 
 
+def test_routes_agree_on_the_same_orderings(monkeypatch, rng):
+    x, y = rng.standard_normal((2, 80, 5))
+    thresholds = []
+    for route in ("_by_features", "_by_gram", "_by_both"):
+        chosen = getattr(permutation, route)
+        with monkeypatch.context() as patch:
+            patch.setattr("kerneltest.core.shifts.cheapest_route", chosen)
+            thresholds.append(indep(x, y, rows="series").threshold)
+    assert thresholds == pytest.approx([thresholds[0]] * 3, rel=1e-4)
+
+
 def test_p_is_one_when_every_resample_ties():
     result = indep([1, 0, 0, 0, 0, 0], [0, 1, 0, 1, 0, 1])
     assert (result.pvalue, result.reject) == (1, False)

@@ -1,7 +1,9 @@
 """Permutation nulls. The count table, the feature product and the Gram matrix are chosen between here, by cost."""
 
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -50,6 +52,8 @@ def cheapest_route(
     if orders:
         x, y = _sample_only(x), _sample_only(y)
     routes = [_by_features(x, y, pairs, statistic, orders), _by_gram(x, y, pairs, statistic, orders)]
+    if x.counts is None and y.counts is None:
+        routes.append(_by_both(x, y, pairs, statistic, orders or _shuffles(x.n)))
     if not orders:
         routes += [_by_features(y, x, swapped, statistic, None), _by_table(x, y, pairs, statistic)]
     return min((route for route in routes if route), key=lambda route: route.cost, default=None)
@@ -187,6 +191,30 @@ def _by_gram(
 
     cost = n * (n + height) / 2 * _GRAM_CELL * (1 + (len(lefts) + depth) / 8) * (1 + min(n / 1500, 1)) + 15_000
     return Route(cost, int(np.clip(2e7 / cost, 1, 100)), prepare)
+
+
+def _by_both(x: Marginal, y: Marginal, pairs: Sequence[Pair], statistic: Statistic, orders: Orders) -> Route | None:
+    """Gram matrices for the scales of high rank and features for the others, on the same orderings."""
+    heavy = np.array([x.views[i].shape[1] * y.views[j].shape[1] > 12 * x.n for i, j in pairs])
+    if heavy.all() or not heavy.any():
+        return None
+    dense = _by_gram(x, y, list(compress(pairs, heavy)), statistic, orders)
+    light = _by_features(x, y, list(compress(pairs, ~heavy)), statistic, orders)
+    if not dense or not light:
+        return None
+
+    def prepare() -> Batch:
+        batches = dense.prepare(), light.prepare()
+
+        def batch(rng: np.random.Generator, numbers: range) -> Array:
+            values = np.empty((len(numbers), len(pairs)))
+            values[:, heavy] = batches[0](deepcopy(rng), numbers)
+            values[:, ~heavy] = batches[1](rng, numbers)
+            return values
+
+        return batch
+
+    return Route(dense.cost + light.cost, min(dense.batch_size, light.batch_size), prepare)
 
 
 def _by_table(x: Marginal, y: Marginal, pairs: Sequence[Pair], statistic: Statistic) -> Route | None:

@@ -27,7 +27,6 @@ from kerneltest.result import Result
 
 MAX_CELLS = 200_000_000
 MAX_COLUMNS = 500
-_UNITS = 256
 _DENSE_ROWS = 1000
 # Below these sizes the null is simulated; above, sign flips are accurate.
 _SIMULATED_ROWS, _ROWS_PER_PARAMETER = 300, 100
@@ -119,11 +118,13 @@ def _test(
         drawn = draw(model, frame.support, rng, 1000)
         own = (Frame.fit(frame.support, drawn, options) if simulate else frame).place(drawn)
         pool = own if n <= ROW_BY_ROW else np.vstack([own, pool])
-    dense = options.exact or (n <= _DENSE_ROWS and not options.rank and (not simulate or options.bandwidth != "auto"))
+    # A few landmarks drawn from the model cover one column, and refitting needs their speed.
+    covered = options.bandwidth == "auto" and model is not None and (d == 1 or simulate)
+    dense = options.exact or (n <= _DENSE_ROWS and not options.rank and not covered)
     most = options.rank or (32 if d == 1 and simulate else 64 if d == 1 or simulate else 128)
     views = with_landmarks(views, pool, dense, most, rng)
 
-    starts = np.flatnonzero(np.diff(KeyRanges.fit(found.rows, _UNITS)(found.rows), prepend=-1))
+    starts = np.flatnonzero(np.diff(KeyRanges.fit(found.rows)(found.rows), prepend=-1))
 
     def scores(rows: Array | slice) -> Array:
         return model.parameter_scores(found.x[rows]) if model and model.free else found.x[rows][:, :0]

@@ -12,7 +12,7 @@ from kerneltest.core.points import Lens, Points, median_distance, pair_distances
 from kerneltest.methods.nfsic import nfsic_with_gradients
 
 _FRACTIONS = (2, 1, 0.5, 0.35, 0.25, 0.177, 0.125, 0.088, 0.0625, 0.04)
-_CANDIDATES = 256
+_CANDIDATES, _LINE_CANDIDATES = 256, 64
 _STEPS, _RATE, _TRAINING_REGULARISER = 30, 0.15, 0.5
 _CONVINCING, _MOST_COLUMNS_FOR_RESTART = 6, 50
 # A location must have about this many training rows near it.
@@ -61,7 +61,7 @@ def _spread_out(points: Points, count: int, rng: np.random.Generator) -> Points:
     """Candidate locations: rows that are far apart, so that rare regions have one too."""
     if points.numeric.shape[1] == 1 and not points.codes.shape[1] and not points.texts:
         values = np.unique(points.numeric)
-        return Points.of(values[np.unique(np.linspace(0, len(values) - 1, min(count, 64)).astype(int)), None])
+        return Points.of(values[np.unique(np.linspace(0, len(values) - 1, _LINE_CANDIDATES).astype(int)), None])
     first = points.take(rng.permutation(len(points))[: count // 2])
     gaps = squared_distances(points, first).min(axis=1)
     far = np.argsort(rng.exponential(size=len(points)) / (gaps + 1e-30))[: min(count // 2, np.count_nonzero(gaps))]
@@ -83,16 +83,20 @@ def _scales(points: Points, rng: np.random.Generator) -> list[_Scale]:
     median, distances = median_bandwidth(points, rng), squared_distances(points, candidates)
     scales: list[_Scale] = []
     for fraction in _FRACTIONS if len(candidates) > 2 else (1,):
-        values = Gaussian().profile(distances / np.float32((fraction * median) ** 2))
+        # Along one column, a wide scale needs only some of the evenly spread candidates.
+        step = int(np.clip(12 * fraction, 1, 4)) if len(candidates) == _LINE_CANDIDATES else 1
+        values = Gaussian().profile(distances[:, ::step] / np.float32((fraction * median) ** 2))
         values -= values.mean(axis=0)
         squares = values * values
         second = squares.sum(axis=0)
         crowded = second**2 >= min(_FEWEST_NEIGHBOURS, len(points) / 4) * np.einsum("ij,ij->j", squares, squares)
         usable = np.flatnonzero((crowded | (not scales)) & (second > 1e-12))
-        if len(usable) <= len(candidates) // 8:
+        if len(usable) <= len(second) // 8:
             break
         values = values[:, usable] / np.sqrt(second[usable] / len(points))
-        scales.append(_Scale(fraction * median, candidates.take(usable), values, values.T @ values / len(points)))
+        scales.append(
+            _Scale(fraction * median, candidates.take(step * usable), values, values.T @ values / len(points))
+        )
     return scales
 
 
