@@ -80,6 +80,10 @@ VARIANTS = {
     "comments": lambda t: "# one, two, three, four\n# more\n" + text(t),
     "units row": lambda t: after_header(t, "EUR,cm,,"),
     "totals row": lambda t: text(t[["colour", "day", "price", "size"]]) + "Total,,123,4\n",
+    "one unit": lambda t: after_header(t, "$,,,"),
+    "accents and quotes spelt two ways": lambda t: (
+        text(t).replace("red", "l’ét\u00e9", 5).replace("red", "l'e\u0301te\u0301")
+    ),
     "trailing separators": lambda t: text(t).replace("\n", ",\n"),
     "index column": lambda t: t.to_csv(),
     **{
@@ -117,10 +121,10 @@ def test_dates_share_one_origin_and_unit(write, table):
         assert result.statistic < 1e-12 and result.details["subtests"][0]["current"]["missing"] == pytest.approx(1 / 60)
 
 
-@pytest.mark.parametrize(("suffix", "module"), [("gz", gzip), ("bz2", bz2), ("xz", lzma)])
+@pytest.mark.parametrize(("suffix", "module"), [("gz", gzip), ("bz2", bz2), ("xz", lzma), ("zst", pa.Codec("zstd"))])
 def test_compressed(write, table, suffix, module):
-    packed = module.compress(text(table).encode())
-    assert outcome(write(packed, f"data.csv.{suffix}")) == outcome(table)
+    packed = bytes(module.compress(text(table).encode()))
+    assert outcome(write(packed, f"data.csv.{suffix}")) == outcome(write(packed, "piped")) == outcome(table)
     with pytest.raises(InputError, match="cannot read"):
         outcome(write(packed[:-40], f"data.csv.{suffix}"))
 

@@ -49,6 +49,10 @@ def test_dependent_series_are_found_in_any_file_order(rng):
     assert (shuffled.statistic, shuffled.pvalue) == (ordered.statistic, ordered.pvalue)
 
 
+def test_unrelated_random_walks_are_rarely_rejected(rng):
+    assert sum(indep(*rng.standard_normal((2, 100)).cumsum(axis=1), resamples=99).reject for _ in range(80)) <= 10
+
+
 def test_text_in_two_scripts(rng):
     vocabulary = [
         ("river", "река"),

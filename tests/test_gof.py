@@ -116,6 +116,10 @@ def test_rounding_is_no_misfit(rng, spec, family, decimals):
     assert gof(x, spec).pvalue > 0.005 and gof(x, family).pvalue > 0.005
 
 
+def test_rounding_past_an_edge_refutes_nothing(rng):
+    assert gof(rng.uniform(0, 3.16, 2000).round(1), "uniform(low=0,high=3.16)").pvalue > 0.005
+
+
 def test_grid_step(rng):
     x = rng.standard_normal(500)
     assert [

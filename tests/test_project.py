@@ -32,7 +32,7 @@ DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}
 
 
 def imports(path):
-    for node in ast.walk(ast.parse(path.read_text())):
+    for node in ast.walk(ast.parse(path.read_bytes())):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -59,7 +59,7 @@ def blocks(language):
     return [
         (page.name, block)
         for page in PAGES
-        for block in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)
+        for block in re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.S)
     ]
 
 
@@ -88,18 +88,40 @@ def test_documented_python_runs(checkout, page, block):
     assert len(namespace) > 1
 
 
+@pytest.mark.skipif(not (shutil.which("jq") and shutil.which("bash")), reason="needs bash and jq")
+def test_documented_pipelines(checkout):
+    Path("accepted").mkdir()
+    shutil.copy("sample_data/orders_reference.csv", "accepted")
+    define = f'kerneltest() {{ {shlex.quote(sys.executable)} -m kerneltest "$@"; }}\n'
+    gate, history = (
+        subprocess.run(["bash", "-c", define + block], capture_output=True, text=True) for _, block in blocks("bash")
+    )
+    assert gate.returncode == 1 and "amount values" in gate.stdout
+    assert float(history.stdout) == 0
+
+
+def test_documented_gate_and_model_files(cli, checkout):
+    Path("sample_data/shown.toml").write_text(blocks("toml")[0][1])
+    assert [check["status"] for check in cli("check", "sample_data/shown.toml", "--json").json["results"]] == [
+        "failed",
+        "passed",
+    ]
+    Path("shown.json").write_text(blocks("json")[0][1])
+    assert not cli("gof", "sample_data/waits.csv", "--x", "minutes", "--model", "shown.json", "--json").json["reject"]
+
+
 @pytest.mark.parametrize("name", group.commands)
 def test_each_command_has_a_working_example_and_documented_options(cli, checkout, name):
     example = re.search(r"kerneltest (.*)", group.commands[name].help.partition("Example:")[2])[1]
     assert cli(*shlex.split(example)).code == (name == "check")
-    manual = "".join(page.read_text() for page in PAGES)
+    manual = "".join(page.read_text("utf-8") for page in PAGES)
     flags = [flag for option in group.commands[name].params for flag in option.opts if flag.startswith("--")]
     assert [flag for flag in flags if f"`{flag}" not in manual] == []
 
 
 def test_links_lead_somewhere():
     for page in PAGES:
-        for target in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text()):
+        for target in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text("utf-8")):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
 
 

@@ -151,6 +151,15 @@ def test_exact_on_too_many_rows(rng):
         indep(*rng.standard_normal((2, 200_000)), exact=True)
 
 
+def test_extreme_sizes_need_scaling(table):
+    assert (
+        indep(table.a * 1e100, table.b * 1e-100, scale="standard").pvalue
+        == indep(table.a, table.b, scale="standard").pvalue
+    )
+    with pytest.raises(InputError, match="--scale standard"):
+        indep(table.a * 1e100, table.b, scale="none")
+
+
 def test_as_overrides_the_kind(table, rng):
     table["code"] = rng.integers(3, size=100)
     assert indep("code", "a", data=table).settings["kinds"]["code"] == "number"

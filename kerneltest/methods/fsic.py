@@ -236,6 +236,7 @@ def _describe_locations(run: _Run, sample: Rows) -> list[dict[str, Any]]:
                 "sign": 1 if correlation >= 0 else -1,
                 "strength": abs(correlation),
                 "z": correlation * np.sqrt(run.pairing.n - 1),
+                "place": where,
                 "summary": f"rows near {where} are {direction} frequent than independence predicts",
             }
         )

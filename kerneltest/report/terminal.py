@@ -74,11 +74,14 @@ def _indep(result: Result) -> Blocks:
 
 
 def _fsic(result: Result) -> Blocks:
-    clear = [location for location in result.details["locations"] if abs(location["z"]) >= 2]
-    places = {place["summary"]: place for place in reversed(clear or result.details["locations"][:1])}
+    locations = result.details["locations"]
     if result.verdict in (REJECTED, INCONCLUSIVE):
-        rows = [(summary, f"{place['sign'] * place['strength']:+.3f}") for summary, place in places.items()]
-        yield _table(["Where", "Strength"], sorted(rows, key=lambda row: -abs(float(row[1])))[:_SHOWN_LOCATIONS], [1])
+        yield _text(f"Above all, {locations[0]['summary']}.")
+        rows: dict[str, list[str]] = {}
+        for each in (each for each in locations if abs(each["z"]) >= 2 or each is locations[0]):
+            frequency = "more" if each["sign"] > 0 else "less"
+            rows.setdefault(each["place"], [each["place"], frequency, f"{each['strength']:.3f}"])
+        yield _table(["Rows near", "Frequent", "Strength"], list(rows.values())[:_SHOWN_LOCATIONS], [2])
 
 
 def _interaction(result: Result) -> Blocks:

@@ -13,7 +13,7 @@ from kerneltest.core.parallel import Mapper
 from kerneltest.errors import InputError, listing, quoted
 from kerneltest.options import Options
 from kerneltest.tables.kinds import EMPTY, ID, Reading
-from kerneltest.tables.load import check_kind_options, check_text_option, require_rows, untestable
+from kerneltest.tables.load import check_kind_options, check_options_fit, require_rows, untestable
 from kerneltest.tables.source import Source
 from kerneltest.tables.survey import UNTESTABLE, Survey
 
@@ -115,7 +115,7 @@ def load_comparison(
     new = after.dataset({n: (shared[n], second[shared[n]]) for n in first}, [], options.seed, before.raw.rows)
     require_rows(old, reference.label)
     require_rows(new, current.label)
-    check_text_option(old, options)
+    check_options_fit(old, options)
     for name in first:
         if not x and _is_counter(old, name) and _is_counter(new, name):
             left_out[name] = "counts rows or time, which every new batch changes"

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from kerneltest.core.columns import CATEGORY, TEXT, Rows
+from kerneltest.core.columns import CATEGORY, KEY, TEXT, Rows
 from kerneltest.core.dataset import Dataset
 from kerneltest.core.parallel import Mapper
 from kerneltest.errors import InputError, listing, quoted
@@ -27,9 +27,15 @@ def check_kind_options(sources: Sequence[Source], used: Sequence[str], options: 
             raise InputError(f"--as names {quoted(name)}, which this test does not use. Leave it out.")
 
 
-def check_text_option(data: Dataset, options: Options) -> None:
+def check_options_fit(data: Dataset, options: Options) -> None:
     if not any(column.kind == TEXT for column in data.sample.columns.values()):
         options.refuse("without a text column", "text_kernel")
+    # Without scaling, fourth powers of the values have to fit in floating point.
+    for name, (low, high) in data.extremes.items() if options.scale == "none" else ():
+        if name != KEY and high > low and not 1e-12 < high - low < 1e12:
+            raise InputError(
+                f"column {quoted(name)} spans {high - low:.3g}, too extreme to test unscaled. Use --scale standard."
+            )
 
 
 def untestable(name: str, kind: str) -> InputError:
@@ -79,7 +85,7 @@ def load_variables(
             raise untestable(name, reading.kind)
     data = survey.dataset({name: (name, reading) for name, reading in readings.items()}, list(owners), options.seed)
     require_rows(data, source.label)
-    check_text_option(data, options)
+    check_options_fit(data, options)
     if options.test == "gof":
         # A model describes all of its columns, and a score may well be constant.
         return data, {flag: list(names) for flag, names in groups.items()}
@@ -103,7 +109,7 @@ def load_each(source: Source, names: Sequence[str], options: Options) -> tuple[D
     usable = {name: (name, reading) for name, reading in readings.items() if reading.kind not in UNTESTABLE}
     data = survey.dataset(usable, [], options.seed)
     require_rows(data, source.label)
-    check_text_option(data, options)
+    check_options_fit(data, options)
     constant = [name for name in usable if is_constant(data, name)]
     notes += [f"Left out as constant: {listing(constant, 20)}."] if constant else []
     return replace(data, notes=[*data.notes, *notes]), [name for name in usable if name not in constant]
