@@ -71,8 +71,8 @@ def three_way(workers, repeats):
 
 
 if __name__ == "__main__":
-    arguments = harness.arguments(__doc__, 30)
+    arguments = harness.arguments(__doc__, 20)
     with harness.pool(arguments) as pool:
         figures = {"linear_time": linear_time, "three_way": three_way}
         for figure_name in harness.chosen(figures, arguments):
-            figures[figure_name](pool, arguments.repeats or 30)
+            figures[figure_name](pool, arguments.repeats or 20)

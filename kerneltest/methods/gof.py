@@ -27,6 +27,7 @@ from kerneltest.result import Result
 
 MAX_CELLS = 200_000_000
 MAX_COLUMNS = 500
+MAX_PARAMETERS = 2000
 _DENSE_ROWS = 1000
 # Below these sizes the null is simulated; above, sign flips are accurate.
 _SIMULATED_ROWS, _ROWS_PER_PARAMETER = 300, 100
@@ -89,12 +90,16 @@ def _with_score(
 
 def _needs_simulation(model: Model, x: Array) -> tuple[bool, int]:
     """Whether sign flips would be inaccurate, and the number of fitted parameters."""
-    scores = model.parameter_scores(x[:: max(1, len(x) // 4000)]) if model.free else np.empty((1, 0))
-    count = scores.shape[1]
+    count = model.parameter_scores(x[:1]).shape[1] if model.free else 0
+    if count > MAX_PARAMETERS:
+        raise InputError(
+            f"gof fits at most {MAX_PARAMETERS:,} parameters, not {count:,}. Fix some, or use fewer columns."
+        )
     if len(x) < max(_SIMULATED_ROWS, _ROWS_PER_PARAMETER * count):
         return True, count
     if model.name != "gmm" or not count:
         return False, count
+    scores = model.parameter_scores(x[:: max(1, len(x) // max(4000, 10 * count))])
     unit = scores / (np.linalg.norm(scores, axis=0) + 1e-300)
     return not model.regular(len(x)) or np.linalg.eigvalsh(unit.T @ unit)[0] < 1e-3, count
 
@@ -135,13 +140,13 @@ def _test(
 
     def decide(mode: str) -> Decision:
         flips = grams.flips(views, mode, options).decide(options.alpha)
-        # Flips on an ill-conditioned fit are off by little, so they settle a case that is not close.
-        plain_misfit = n >= _ROWS_PER_PARAMETER * max(parameters, 10) and flips.statistic > 4 * flips.threshold
+        # On a fair number of rows flips are off by little, so they settle a case that is not close.
+        plain_misfit = n >= max(_SIMULATED_ROWS, 10 * parameters) and flips.statistic > 4 * flips.threshold
         if mode != "independent" or not model or not simulate or plain_misfit:
             return flips
         return simulated(batch, views, model, frame, min(n, max(2000, 50 * parameters)), options).decide(options.alpha)
 
-    order = batch.x[:200_000, :8]
+    order = batch.x[:200_000, :32]
     serial = options.row_mode == "auto" and any(plainly_serial(np.tanh(c)[:, None], alone=True) for c in order.T)
     return batch, views, settle(decide, serial, options), grams.effect()
 
