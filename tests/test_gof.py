@@ -200,3 +200,8 @@ def test_bad_models(rng, model, message):
 def test_discrete_columns_are_refused(rng):
     with pytest.raises(InputError, match="discrete"):
         gof(rng.integers(1, 6, 200), "normal")
+
+
+def test_too_many_fitted_parameters(rng):
+    with pytest.raises(InputError, match="at most 2,000 parameters"):
+        gof(rng.standard_normal((200, 70)), "normal")
