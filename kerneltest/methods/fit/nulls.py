@@ -50,7 +50,7 @@ class UnitGrams:
             starts, left = series_blocks(gram_root(grams[0]), rows, options.level)
             grams = [np.add.reduceat(np.add.reduceat(gram, starts), starts, axis=1) for gram in grams]
             # A chain that mixes slowly leaves its blocks correlated, which flips alone would ignore.
-            left = min(left + 0.5 / len(starts), 0.9)
+            left = min(left, 0.9)
             inflation = (1 + left) / (1 - left)
         signs = random_signs(options.resample_count(), len(grams[0]), options.seed)
         draws = np.column_stack([np.einsum("bu,bu->b", signs @ gram, signs) for gram in grams])
