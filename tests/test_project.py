@@ -76,7 +76,9 @@ def test_documented_commands_print_what_the_docs_show(cli, checkout, page, block
         ran = cli(*shlex.split(command))
         assert ran.code == ("check" in command), ran.err
         # Digits, and which of two close places ranks first, may differ between processors; other words may not.
-        printed, shown = (re.findall(r"\b(?!more|less|many|few)[A-Za-z_]{3,}", text) for text in (ran.err + ran.out, shown))
+        printed, shown = (
+            re.findall(r"\b(?!more|less|many|few)[A-Za-z_]{3,}", text) for text in (ran.err + ran.out, shown)
+        )
         remaining = iter(printed)
         assert all(word in remaining for word in shown), ran.out
 
