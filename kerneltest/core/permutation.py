@@ -66,7 +66,7 @@ def _identity(side: Marginal) -> tuple[float, ...]:
 
 
 def _sample_only(side: Marginal) -> Marginal:
-    views = [side.side.rows(view) for view in range(len(side.views))]
+    views = side.side.all_rows()
     return Marginal(side.sampled, Side([view - view.mean(axis=0) for view in views]), None, side.variances)
 
 

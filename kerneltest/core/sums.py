@@ -91,7 +91,7 @@ def _add_unit(sums: Sums, sides: Sequence[Side], problems: Sequence[Problem], un
     sums.add(("rows", unit), count)
     for index, side in enumerate(sides):
         if side.codes is not None and len(side.views[0]) > count:
-            side = Side([side.rows(view) for view in range(len(side.views))])
+            side = Side(side.all_rows())
         if side.codes is None:
             weights = np.ones(count, side.views[0].dtype)
         else:
@@ -112,4 +112,4 @@ def _operands(x: Side, y: Side, count: int) -> tuple[list[Array], list[Array]]:
             table = np.bincount(x.codes * np.int64(width) + y.codes, minlength=height * width)
             edges = np.cumsum([view.shape[1] for view in y.views])[:-1]
             return x.views, np.hsplit(table.reshape(height, width).astype(float) @ np.hstack(y.views), edges)
-    return [x.rows(view) for view in range(len(x.views))], [y.rows(view) for view in range(len(y.views))]
+    return x.all_rows(), y.all_rows()

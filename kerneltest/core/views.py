@@ -39,6 +39,9 @@ class Side:
     def rows(self, view: int) -> Array:
         return self.views[view] if self.codes is None else self.views[view].take(self.codes, axis=0)
 
+    def all_rows(self) -> list[Array]:
+        return [self.rows(view) for view in range(len(self.views))]
+
 
 @dataclass(frozen=True)
 class View:
