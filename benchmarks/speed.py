@@ -10,6 +10,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 HERE = Path(__file__).parent
@@ -118,14 +120,13 @@ def inner_loops():
     """The arithmetic rate of the two hot loops, beside a large single-precision matrix product."""
     import numpy as np
 
-    from kerneltest.core.columns import NUMBER, Column, Rows
-    from kerneltest.core.dataset import Dataset
-    from kerneltest.core.nulls import reordered
-    from kerneltest.core.pairing import measure
-    from kerneltest.core.statistics import SquaredNorm
-    from kerneltest.core.views import fit_variable
-    from kerneltest.methods.indep import ROLES, SCALES, Sides, pair_problem
-    from kerneltest.options import make_options
+    from kerneltest.data.columns import NUMBER, Column, Rows
+    from kerneltest.data.dataset import Dataset
+    from kerneltest.features.fitting import fit_encoder
+    from kerneltest.methods.scales import HSIC_NAMES, HSIC_SCALES
+    from kerneltest.nulls.choose import choose_null
+    from kerneltest.settings import FeatureSettings, NullSettings
+    from kerneltest.statistics.covariance import Hypothesis, encode_each, measure
 
     def rate(operations, work):
         times = []
@@ -135,7 +136,7 @@ def inner_loops():
             times.append(time.perf_counter() - start)
         return operations / min(times) / 1e9
 
-    rng, options = np.random.default_rng(0), make_options("indep", {})
+    rng, null = np.random.default_rng(0), NullSettings(rows="independent")
     square = rng.standard_normal((3000, 3000), np.float32)
     peak = rate(2 * 3000**3, lambda: square @ square)
     print(f"| matrix product, 3000 by 3000 | {peak:.0f} | 100% |")
@@ -150,18 +151,15 @@ def inner_loops():
                 np.arange(n),
             )
         )
-        variables = [fit_variable(data, side, options, ROLES) for side in names]
-        problem = pair_problem(variables, SCALES, SquaredNorm())
-        summing = lambda: measure(data, Sides(variables), [problem], options)[0]  # noqa: B023, E731
-        pairing = summing()
-        products = sum(cross.size for cross in pairing.cross)
+        encoders = [fit_encoder(data, side, FeatureSettings(), HSIC_NAMES) for side in names]
+        summing = partial(measure, data, partial(encode_each, encoders), [Hypothesis.of(encoders, HSIC_SCALES)], null)
+        (test,) = summing()
+        products = sum(matrix.size for matrix in test.matrices)
         if width == 1:
-            reached = rate(2 * 999 * n * products, lambda: reordered(pairing, None, 999, 0, ""))  # noqa: B023
+            reached = rate(2 * 999 * n * products, partial(choose_null, test, replace(null, null="permutation")))
         else:
-            reached = rate(
-                2 * n * (products + sum(v.features.projection.size for own in variables for v in own.views)),
-                summing,
-            )
+            projections = sum(scale.features.projection.size for own in encoders for scale in own.scales)
+            reached = rate(2 * n * (products + projections), summing)
         print(f"| {label} | {reached:.0f} | {reached / peak:.0%} |")
 
 

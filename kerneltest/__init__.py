@@ -2,24 +2,25 @@
 
 from typing import TYPE_CHECKING, Any
 
-from kerneltest.errors import InputError
-from kerneltest.result import Result, Results
-
-if TYPE_CHECKING:
-    from kerneltest.api import check, drift, fsic, gof, indep, interaction, scan
+from kerneltest.commands import COMMANDS as _COMMANDS
+from kerneltest.errors import InputError as InputError
+from kerneltest.result import Result as Result
+from kerneltest.result import Results as Results
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "Result", "Results", "check", "drift", "fsic", "gof", "indep", "interaction", "scan"]
 
+if TYPE_CHECKING:
+    from kerneltest.api import *  # noqa: F403
+else:
+    __all__ = ["InputError", "Result", "Results", "check", *_COMMANDS]  # noqa: F405
 
-def __getattr__(name: str) -> Any:
-    # Imported on first use, so that `kerneltest --help` loads neither NumPy nor pandas.
-    if name in __all__:
-        from kerneltest import api
+    def __getattr__(name: str) -> Any:
+        # Imported on first use, so that `kerneltest --help` loads neither NumPy nor pandas.
+        if name in __all__:
+            from kerneltest import api
 
-        return getattr(api, name)
-    raise AttributeError(f"module 'kerneltest' has no attribute {name!r}")
+            return getattr(api, name)
+        raise AttributeError(f"module 'kerneltest' has no attribute {name!r}")
 
-
-def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

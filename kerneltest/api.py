@@ -1,109 +1,492 @@
-"""The public functions. Each option is a keyword named after its flag, with the same default.
+"""The public functions. Each option is a keyword named after its flag, with the same default."""
 
-Variables are NumPy arrays, Series or DataFrames, paired by position. With `data=` (a DataFrame, or the path
-of a table of any size) they are column names instead. Bad input raises `InputError`.
-"""
-
+import functools
+import inspect
 import os
-from collections.abc import Mapping
-from contextlib import ExitStack
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, ParamSpec, TypeAlias, TypeVar
 
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from kerneltest.commands import COMMANDS
 from kerneltest.errors import InputError
-from kerneltest.options import Options, make_options
+from kerneltest.gate import read_gate, run_gate
+from kerneltest.io.frames import gather
+from kerneltest.methods.drift.details import DriftDetails
+from kerneltest.methods.fsic.details import FsicDetails
+from kerneltest.methods.gof.details import GofDetails
+from kerneltest.methods.indep.details import IndepDetails
+from kerneltest.methods.interaction.details import InteractionDetails
 from kerneltest.result import Result, Results
-from kerneltest.session import execute, flags_for, name_lists, open_source
-from kerneltest.tables.source import Source
+from kerneltest.run import run
+
+FilePath: TypeAlias = str | os.PathLike[str]
+Columns: TypeAlias = str | Sequence[str]
+Values: TypeAlias = ArrayLike | pd.DataFrame | Columns
+Table: TypeAlias = FilePath | pd.DataFrame | Mapping[str, ArrayLike] | ArrayLike
+Kinds: TypeAlias = Mapping[str, str] | Columns
+FailIf: TypeAlias = Literal["rejected", "not-rejected"] | None
+RowOrder: TypeAlias = Literal["auto", "independent", "series"]
+NullName: TypeAlias = Literal["auto", "permutation", "bootstrap", "asymptotic"]
+Resamples: TypeAlias = int | Literal["auto"]
+Bandwidth: TypeAlias = float | Literal["auto", "median"]
+Scaling: TypeAlias = Literal["normal-scores", "standard", "none"]
+Approximation: TypeAlias = Literal["auto", "cholesky", "nystrom", "fourier"]
+_Arguments = ParamSpec("_Arguments")
+_Returned = TypeVar("_Returned")
 
 
-def indep(x: Any, y: Any, given: Any = None, *, data: Any = None, **options: Any) -> Result:
-    """Test the null that x is independent of y, or independent of y given `given`.
+def _command(function: Callable[_Arguments, _Returned]) -> Callable[_Arguments, _Returned]:
+    """Puts the options' help in the docstring, and makes an unknown keyword an InputError that suggests one."""
+    command, parameters = COMMANDS[function.__name__], inspect.signature(function).parameters
+    entries = (
+        f"{name} : {option.metavar or 'bool'}, default {option.default!r}\n    {option.help}"
+        for name, option in command.options.items()
+        if parameters[name].kind is inspect.Parameter.KEYWORD_ONLY
+    )
+    function.__doc__ = inspect.cleandoc(function.__doc__ or "").replace("{options}", "\n".join(entries))
 
-    HSIC (Gretton et al., 2005, 2007); with `given`, HSIC of regression residuals (Strobl et al., 2019).
+    @functools.wraps(function)
+    def checked(*values: _Arguments.args, **keywords: _Arguments.kwargs) -> _Returned:
+        for name in keywords.keys() - parameters.keys():
+            raise command.refuse_unknown(name)
+        return function(*values, **keywords)
+
+    return checked
+
+
+@_command
+def indep(
+    x: Values,
+    y: Values,
+    given: Values | None = None,
+    *,
+    data: Table | None = None,
+    method: Literal["hsic", "coco", "rdc"] = "hsic",
+    alpha: float = 0.05,
+    fail_if: FailIf = None,
+    min_effect: float = 0.0,
+    rows: RowOrder = "auto",
+    time: Values | None = None,
+    group: Values | None = None,
+    plot: FilePath | None = None,
+    seed: int = 0,
+    kernel: str = "gaussian",
+    bandwidth: Bandwidth = "auto",
+    scale: Scaling = "normal-scores",
+    text_kernel: str = "auto",
+    null: NullName = "auto",
+    resamples: Resamples = "auto",
+    exact: bool = False,
+    features: Approximation = "auto",
+    rank: int | None = None,
+    scheduler: str | None = None,
+    as_: Kinds | None = None,
+    sep: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+    date_order: Literal["dmy", "mdy"] | None = None,
+    header_row: int | None = None,
+    encoding: str = "utf-8",
+) -> Result[IndepDetails]:
+    """Test the null that x is independent of y, or independent of y given other columns.
+
+    Parameters
+    ----------
+    x, y : array, Series or DataFrame
+        The two variables, paired by position. With `data`, column names or globs.
+    given : array, Series or DataFrame, optional
+        Columns to allow for.
+    data : path or DataFrame, optional
+        The table that holds the columns. A large file is streamed.
+
+    Returns
+    -------
+    Result
+        `details` holds `singular_values`, or with `given`, `varies_with_given`.
+
+    Other Parameters
+    ----------------
+    {options}
+
+    References
+    ----------
+    Gretton et al. (2005, 2007) for HSIC and COCO; Lopez-Paz et al. (2013) for RDC; Strobl et al. (2019) for `given`.
+
+    Examples
+    --------
+    >>> import numpy as np, kerneltest
+    >>> x, noise = np.random.default_rng(0).standard_normal((2, 200))
+    >>> kerneltest.indep(x, x**2 + noise).verdict
+    'rejected'
     """
-    return _on_variables("indep", {"x": x, "y": y} | ({} if given is None else {"given": given}), data, options)
+    return _on_variables("indep", locals())
 
 
-def fsic(x: Any, y: Any, *, data: Any = None, **options: Any) -> Result:
-    """Test the null that x is independent of y, and say where they depend (Jitkrittum et al., 2017)."""
-    return _on_variables("fsic", {"x": x, "y": y}, data, options)
+@_command
+def fsic(
+    x: Values,
+    y: Values,
+    *,
+    data: Table | None = None,
+    locations: int = 10,
+    train_fraction: float = 0.5,
+    no_optimize: bool = False,
+    alpha: float = 0.05,
+    fail_if: FailIf = None,
+    min_effect: float = 0.0,
+    rows: RowOrder = "auto",
+    time: Values | None = None,
+    group: Values | None = None,
+    plot: FilePath | None = None,
+    seed: int = 0,
+    scale: Scaling = "normal-scores",
+    text_kernel: str = "auto",
+    null: NullName = "auto",
+    resamples: Resamples = "auto",
+    scheduler: str | None = None,
+    as_: Kinds | None = None,
+    sep: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+    date_order: Literal["dmy", "mdy"] | None = None,
+    header_row: int | None = None,
+    encoding: str = "utf-8",
+) -> Result[FsicDetails]:
+    """Test the null that x is independent of y, and say where they depend on each other.
+
+    Parameters
+    ----------
+    x, y : array, Series or DataFrame
+        The two variables, paired by position. With `data`, column names or globs.
+    data : path or DataFrame, optional
+        The table that holds the columns. A large file is streamed.
+
+    Returns
+    -------
+    Result
+        `details` holds the `locations`, strongest first.
+
+    Other Parameters
+    ----------------
+    {options}
+
+    References
+    ----------
+    Jitkrittum, Szabó and Gretton (2017).
+
+    Examples
+    --------
+    >>> import numpy as np, kerneltest
+    >>> x, noise = np.random.default_rng(0).standard_normal((2, 500))
+    >>> result = kerneltest.fsic(x, x**2 + noise, locations=3)
+    >>> result.verdict, len(result.details["locations"])
+    ('rejected', 3)
+    """
+    return _on_variables("fsic", locals())
 
 
-def interaction(x: Any, y: Any, z: Any, *more: Any, data: Any = None, **options: Any) -> Result:
-    """Test the null that the variables split into two independent groups (Sejdinovic et al., 2013)."""
-    others = {f"var{number}": value for number, value in enumerate(more, 4)}
-    return _on_variables("interaction", {"x": x, "y": y, "z": z, **others}, data, options)
+@_command
+def interaction(
+    x: Values,
+    y: Values,
+    z: Values,
+    *more: Values,
+    data: Table | None = None,
+    method: Literal["auto", "factorisation"] = "auto",
+    alpha: float = 0.05,
+    fail_if: FailIf = None,
+    min_effect: float = 0.0,
+    rows: RowOrder = "auto",
+    time: Values | None = None,
+    group: Values | None = None,
+    plot: FilePath | None = None,
+    seed: int = 0,
+    kernel: str = "gaussian",
+    bandwidth: Bandwidth = "auto",
+    scale: Scaling = "normal-scores",
+    text_kernel: str = "auto",
+    null: NullName = "auto",
+    resamples: Resamples = "auto",
+    exact: bool = False,
+    features: Approximation = "auto",
+    rank: int | None = None,
+    scheduler: str | None = None,
+    as_: Kinds | None = None,
+    sep: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+    date_order: Literal["dmy", "mdy"] | None = None,
+    header_row: int | None = None,
+    encoding: str = "utf-8",
+) -> Result[InteractionDetails]:
+    """Test the null that three to six variables split into two independent groups.
+
+    Parameters
+    ----------
+    x, y, z, *more : array, Series or DataFrame
+        The variables, paired by position. With `data`, column names or globs.
+    data : path or DataFrame, optional
+        The table that holds the columns. A large file is streamed.
+
+    Returns
+    -------
+    Result
+        `details` holds a sub-test for each split, and for three variables each pair's test.
+
+    Other Parameters
+    ----------------
+    {options}
+
+    References
+    ----------
+    Sejdinovic, Gretton and Bergsma (2013); Streitberg (1990).
+
+    Examples
+    --------
+    >>> import numpy as np, kerneltest
+    >>> x, y = np.random.default_rng(0).standard_normal((2, 200))
+    >>> kerneltest.interaction(x, y, np.sign(x * y)).details["possible_splits"]
+    []
+    """
+    return _on_variables("interaction", locals())
 
 
-def gof(x: Any, model: Any = None, score: Any = None, *, data: Any = None, **options: Any) -> Result:
-    """Test the null that the rows were drawn from a model (Chwialkowski et al., 2016; Liu et al., 2016).
+@_command
+def gof(
+    x: Values,
+    model: FilePath | Mapping[str, Any] | Callable[[Any], ArrayLike] | None = None,
+    score: Values | Callable[[Any], ArrayLike] | None = None,
+    *,
+    data: Table | None = None,
+    method: Literal["auto", "ksd", "mmd"] = "auto",
+    bounds: Mapping[str, tuple[float | None, float | None] | str] | Columns | None = None,
+    save_model: FilePath | None = None,
+    alpha: float = 0.05,
+    fail_if: FailIf = None,
+    min_effect: float = 0.0,
+    rows: RowOrder = "auto",
+    time: Values | None = None,
+    group: Values | None = None,
+    plot: FilePath | None = None,
+    seed: int = 0,
+    kernel: str = "imq",
+    bandwidth: Bandwidth = "auto",
+    scale: Literal["standard", "none"] = "standard",
+    null: Literal["auto", "bootstrap"] = "auto",
+    resamples: Resamples = "auto",
+    exact: bool = False,
+    rank: int | None = None,
+    as_: Kinds | None = None,
+    sep: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+    date_order: Literal["dmy", "mdy"] | None = None,
+    header_row: int | None = None,
+    encoding: str = "utf-8",
+) -> Result[GofDetails]:
+    """Test the null that the rows were drawn from a model.
 
-    `model` is a spelling such as "normal" or "t(df=5)", or a file. `score` is the gradient of the log
-    density: its values at the rows, or a function from an (n, d) array to them.
+    Parameters
+    ----------
+    x : array, Series or DataFrame
+        Numeric columns. With `data`, column names or globs.
+    model : str or path, optional
+        A family such as "normal" or "t(df=5)", whose other parameters are fitted, or a model file.
+    score : array or function, optional
+        In place of `model`, the gradient of the log density: its values at the rows, or a function from an
+        (n, d) array to them.
+    data : path or DataFrame, optional
+        The table that holds the columns.
+
+    Returns
+    -------
+    Result
+        `details` holds the fitted `model` and the `worst_regions`.
+
+    Other Parameters
+    ----------------
+    {options}
+
+    References
+    ----------
+    Chwialkowski et al. (2016); Liu et al. (2016); Key et al. (2025) for fitted models.
+
+    Examples
+    --------
+    >>> import numpy as np, kerneltest
+    >>> kerneltest.gof(np.random.default_rng(0).exponential(size=400), "normal").verdict
+    'rejected'
     """
     if callable(score) and model is None:
         model, score = score, None
     elif callable(score):
         raise InputError("gof needs either model or score, and not both.")
-    return _on_variables("gof", {"x": x} | ({} if score is None else {"score": score}), data, options, model)
+    return _on_variables("gof", locals())
 
 
-def drift(reference: Any, current: Any, x: Any = None, **options: Any) -> Result:
-    """Test the null that two tables come from one distribution (Gretton et al., 2012).
+@_command
+def drift(
+    reference: Table,
+    current: Table,
+    x: Columns | None = None,
+    *,
+    method: Literal["all", "joint"] = "all",
+    alpha: float = 0.05,
+    fail_if: FailIf = None,
+    min_effect: float = 0.0,
+    rows: RowOrder = "auto",
+    time: str | None = None,
+    group: str | None = None,
+    plot: FilePath | None = None,
+    seed: int = 0,
+    kernel: str = "gaussian",
+    bandwidth: Bandwidth = "auto",
+    scale: Scaling = "normal-scores",
+    text_kernel: str = "auto",
+    null: NullName = "auto",
+    resamples: Resamples = "auto",
+    exact: bool = False,
+    features: Approximation = "auto",
+    rank: int | None = None,
+    scheduler: str | None = None,
+    as_: Kinds | None = None,
+    sep: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+    date_order: Literal["dmy", "mdy"] | None = None,
+    header_row: int | None = None,
+    encoding: str = "utf-8",
+) -> Result[DriftDetails]:
+    """Test the null that two tables come from one distribution, and rank what changed.
 
-    Each is a path, a DataFrame or an array; `x` names the columns to compare. `time` and `group` name columns.
+    Parameters
+    ----------
+    reference, current : path, DataFrame or array
+        The tables. Large files are streamed.
+    x : str or list of str, optional
+        Names or globs of the columns to compare. By default, all that the tables share.
+
+    Returns
+    -------
+    Result
+        `details` holds the ranked `subtests`, the rows most typical of the change, and changes of schema.
+
+    Other Parameters
+    ----------------
+    {options}
+
+    References
+    ----------
+    Gretton et al. (2012).
+
+    Examples
+    --------
+    >>> import numpy as np, kerneltest
+    >>> before, after = np.random.default_rng(0).standard_normal((2, 300, 3))
+    >>> kerneltest.drift(before, after + [0, 1, 0]).details["subtests"][0]["column"]
+    'x1'
     """
-    return _on_tables("drift", {"the reference": reference, "the current table": current}, {"x": x}, options)
+    return _on_tables("drift", locals(), {"the reference": reference, "the current table": current})
 
 
-def scan(frame: Any, x: Any = None, y: Any = None, **options: Any) -> Results:
-    """Test every pair of columns for independence, or every column against `y`, at a false discovery rate."""
-    return _on_tables("scan", {"the data": frame}, {"x": x, "y": y}, options)
+@_command
+def scan(
+    frame: Table,
+    x: Columns | None = None,
+    y: Columns | None = None,
+    *,
+    alpha: float = 0.05,
+    fail_if: FailIf = None,
+    min_effect: float = 0.0,
+    rows: RowOrder = "auto",
+    time: str | None = None,
+    group: str | None = None,
+    plot: FilePath | None = None,
+    seed: int = 0,
+    kernel: str = "gaussian",
+    bandwidth: Bandwidth = "auto",
+    scale: Scaling = "normal-scores",
+    text_kernel: str = "auto",
+    null: NullName = "auto",
+    resamples: Resamples = "auto",
+    exact: bool = False,
+    features: Approximation = "auto",
+    rank: int | None = None,
+    as_: Kinds | None = None,
+    sep: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+    date_order: Literal["dmy", "mdy"] | None = None,
+    header_row: int | None = None,
+    encoding: str = "utf-8",
+) -> Results:
+    """Test each pair of columns for independence, with `alpha` as the false discovery rate.
+
+    Parameters
+    ----------
+    frame : path, DataFrame or array
+        The table.
+    x : str or list of str, optional
+        Names or globs of the columns to pair up. By default, all.
+    y : str or list of str, optional
+        Test each column against these only.
+
+    Returns
+    -------
+    Results
+        One for each pair, largest effect first, with `x`, `y` and `pvalue_adjusted`.
+
+    Other Parameters
+    ----------------
+    {options}
+
+    References
+    ----------
+    Gretton et al. (2005, 2007); Benjamini and Hochberg (1995).
+
+    Examples
+    --------
+    >>> import numpy as np, kerneltest
+    >>> a, b, noise = np.random.default_rng(0).standard_normal((3, 200))
+    >>> strongest = kerneltest.scan({"a": a, "b": b, "c": a**2 + noise})[0]
+    >>> strongest.x, strongest.y, strongest.verdict
+    ('a', 'c', 'rejected')
+    """
+    return _on_tables("scan", locals(), {"the data": frame})
 
 
-def check(gate_file: str | os.PathLike[str]) -> Results:
-    """Run every check of a gate file."""
-    from kerneltest.gate import read_gate, run_gate
+def check(gate_file: FilePath) -> Results:
+    """Run every check of a gate file, corrected as one family (Holm, 1979).
 
+    Parameters
+    ----------
+    gate_file : path
+        A TOML file of checks.
+
+    Returns
+    -------
+    Results
+        One for each check, with `name`, `status` and `pvalue_adjusted`. Its own `status` is the worst of theirs.
+
+    Examples
+    --------
+    >>> import kerneltest
+    >>> kerneltest.check("sample_data/gate.toml").status
+    'failed'
+    """
     return run_gate(read_gate(gate_file))
 
 
-def _options(test: str, keywords: Mapping[str, Any]) -> Options:
-    given = dict(keywords)
-    if isinstance(given.get("optimize"), bool):
-        given["no_optimize"] = not given.pop("optimize")
-    return make_options(test, given)
+def _on_tables(name: str, arguments: Mapping[str, Any], tables: Mapping[str, Any]) -> Any:
+    command = COMMANDS[name]
+    return run(command.request(arguments, {option: arguments[option] for option in command.options}), tables)
 
 
-def _on_tables(
-    test: str,
-    tables: Mapping[str, Any],
-    names: Mapping[str, Any],
-    keywords: Mapping[str, Any],
-    model: Any = None,
-) -> Any:
-    options = _options(test, keywords)
-    with ExitStack() as cleanup:
-
-        def sources() -> list[Source]:
-            return [open_source(table, label, options, cleanup) for label, table in tables.items()]
-
-        paths = [table for table in tables.values() if isinstance(table, str | os.PathLike)]
-        return execute(options, sources, name_lists(names), model, paths)
-
-
-def _on_variables(
-    test: str, variables: Mapping[str, Any], data: Any, keywords: Mapping[str, Any], model: Any = None
-) -> Any:
-    for name, value in variables.items():
-        if value is None:
-            raise InputError(f"{test} needs {name}.")
-    if data is not None:
-        return _on_tables(test, {"the data": data}, variables, keywords, model)
-    from kerneltest.tables.frames import gather
-
-    keys = {key: keywords[key] for key in ("time", "group") if keywords.get(key) is not None}
-    source, groups = gather({**variables, **{key: value for key, value in keys.items() if not isinstance(value, str)}})
+def _on_variables(name: str, arguments: Mapping[str, Any]) -> Any:
+    """Values in memory are gathered into one table, and then named as its columns are."""
+    more = arguments.get("more", ())
+    if arguments["data"] is not None:
+        return _on_tables(name, {**arguments, "var": more}, {"the data": arguments["data"]})
+    values = {own.name: arguments.get(own.name) for own in COMMANDS[name].variables}
+    repeats = {f"var{place}": value for place, value in enumerate(more, len(values))}
+    keys = {key: arguments[key] for key in ("time", "group") if arguments[key] is not None}
+    source, groups = gather(values | repeats | {key: own for key, own in keys.items() if not isinstance(own, str)})
     for key, value in keys.items():
         if isinstance(value, str):
             # A column of a frame that orders or groups the rows is not itself tested.
@@ -111,5 +494,5 @@ def _on_variables(
         elif len(groups[key]) > 1:
             raise InputError(f"{key} must be one column.")
         else:
-            keys[key] = groups.pop(key)[0]
-    return execute(_options(test, {**keywords, **keys}), lambda: [source], flags_for(groups), model, [])
+            keys[key] = groups[key][0]
+    return _on_tables(name, {**arguments, **groups, **keys, "var": [groups.get(r) for r in repeats]}, {"": source})

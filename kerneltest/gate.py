@@ -5,68 +5,43 @@ import tomllib
 import zlib
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from kerneltest.core.pvalues import holm
+from kerneltest.commands import COMMANDS, Request
 from kerneltest.errors import InputError, quoted, suggestion
-from kerneltest.models.files import family
-from kerneltest.options import TESTS, Options, make_options, options_of
-from kerneltest.report.files import check_outputs
-from kerneltest.result import (
-    ERROR,
-    FAILED,
-    INCONCLUSIVE,
-    PASSED,
-    BrokenCheck,
-    CheckResult,
-    Result,
-    Results,
-)
-from kerneltest.run import Lists, run, validate
-from kerneltest.session import model_file, name_lists, output_files, write_outputs
-from kerneltest.specs import model_path, parse_spec
-from kerneltest.tables.files import open_table
-from kerneltest.tables.source import Source
+from kerneltest.io.opening import open_table
+from kerneltest.io.source import Source
+from kerneltest.models.lookup import model_files
+from kerneltest.nulls.pvalues import holm
+from kerneltest.report.writing import check_outputs
+from kerneltest.result import ERROR, FAILED, INCONCLUSIVE, PASSED, BrokenCheck, CheckResult, Result, Results
+from kerneltest.run import input_files, output_files, run_on, validate
+from kerneltest.settings import ReadSettings
 
 FORMAT_VERSION = 1
-# For each test, the keys that it needs and those that it may have, beside its options.
-_KEYS = {
-    "indep": (("x", "y"), ("given",)),
-    "fsic": (("x", "y"), ()),
-    "interaction": (("x", "y", "z"), ("var",)),
-    "gof": (("x",), ("model", "score")),
-    "drift": (("reference",), ("x",)),
-    "scan": ((), ("x", "y")),
-}
-_VARIABLES: tuple[str, ...] = ("x", "y", "z", "given", "score")
-_ALWAYS = ("name", "test", "data", "fail_if")
 
 
 @dataclass(frozen=True)
 class Check:
     name: str
-    options: Options
+    request: Request
     tables: list[Path]
-    lists: Lists
-    model: str | None
 
 
 @dataclass(frozen=True)
 class Gate:
     path: Path
-    alpha: float
     checks: list[Check]
 
     @property
     def inputs(self) -> list[Path | str]:
-        tables = [table for check in self.checks for table in check.tables]
-        return [self.path, *tables, *(path for check in self.checks for path in model_file(check.model))]
+        return [self.path, *(path for check in self.checks for path in input_files(check.request, check.tables))]
 
     @property
     def outputs(self) -> list[str]:
-        return [path for check in self.checks for path in output_files(check.options)]
+        return [path for check in self.checks for path in output_files(check.request)]
 
 
 def read_gate(path: str | os.PathLike[str]) -> Gate:
@@ -83,16 +58,15 @@ def read_gate(path: str | os.PathLike[str]) -> Gate:
     entries = document.get("check")
     if not entries or not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
         raise InputError(f"{path} has no checks. Start each one with [[check]].")
-    alpha = make_options("indep", {"alpha": document.get("alpha")}).alpha
     checks: list[Check] = []
     for number, entry in enumerate(entries, 1):
         try:
-            checks.append(_read_check(entry, path.parent, alpha, len(entries)))
+            checks.append(_read_check(entry, path.parent, document.get("alpha"), len(entries)))
             if any(check.name == checks[-1].name for check in checks[:-1]):
                 raise InputError("an earlier check has this name. Give each its own.")
         except InputError as error:
             raise InputError(f"{path}, check {quoted(entry.get('name', number))}: {error}") from None
-    gate = Gate(path, alpha, checks)
+    gate = Gate(path, checks)
     check_outputs(gate.outputs, gate.inputs)
     return gate
 
@@ -110,42 +84,34 @@ def _columns(key: str, value: Any) -> list[str]:
     return names
 
 
-def _read_check(entry: dict[str, Any], folder: Path, alpha: float, count: int) -> Check:
+def _read_check(entry: dict[str, Any], folder: Path, alpha: Any, count: int) -> Check:
     test = entry.get("test")
-    if not isinstance(test, str) or test not in TESTS:
-        raise InputError(f"test must be one of {', '.join(TESTS)}.")
+    if not isinstance(test, str) or test not in COMMANDS:
+        raise InputError(f"test must be one of {', '.join(COMMANDS)}.")
     if "alpha" in entry:
         raise InputError("alpha is set once, at the top, for the whole file.")
-    needed, optional = _KEYS[test]
-    option_keys = [name.rstrip("_") for name in options_of(test)]
-    _refuse_unknown(entry, [*_ALWAYS, *needed, *optional, *option_keys], test)
-    for key in (*_ALWAYS, *needed):
+    command = COMMANDS[test]
+    tables, options = list(command.tables.values()), {name.rstrip("_"): name for name in command.options}
+    _refuse_unknown(entry, ["name", "test", *tables, *(own.name for own in command.variables), *options], test)
+    for key in ("name", *tables, "fail_if", *(own.name for own in command.variables if own.required)):
         if key not in entry:
             raise InputError(f"the key {key!r} is required.")
-    for key in ("name", "data", "reference", "model", "plot", "save_model"):
+    for key in ("name", *tables, "model", "plot", "save_model"):
         if not isinstance(entry.get(key, key), str) or not entry.get(key, key).strip():
             raise InputError(f"{key} must be text that is not empty.")
 
     given = {"seed": zlib.crc32(entry["name"].encode()), "alpha": alpha}
-    given |= {key: entry[key] for key in option_keys if key in entry}
-    given |= {key: folder / entry[key] for key in ("plot", "save_model") if key in entry}
-    options = replace(make_options(test, given), level=alpha / count)
-    options.resample_count(must_reach=options.resamples != "auto")
-    variables = {key: _columns(key, entry[key]) for key in _VARIABLES if key in entry}
-    extra = entry.get("var", [])
-    variables |= {f"var{n}": _columns("var", v) for n, v in enumerate(extra if isinstance(extra, list) else [extra], 4)}
-    model = entry.get("model")
-    if model and model_path(model)[0]:
-        model = os.path.join(folder, model)
-    elif model:
-        name, parameters = parse_spec(model)
-        kind, columns = family(name), variables["x"]
-        # With globs or commas the number of columns is not known until the table is open.
-        if not any(mark in column for column in columns for mark in ",*?["):
-            kind(parameters, len(columns))
-    validate(options, name_lists(variables), model)
-    tables = [folder / entry[key] for key in ("reference", "data") if key in entry]
-    return Check(entry["name"], options, tables, name_lists(variables), model)
+    given |= {name: entry[key] for key, name in options.items() if key in entry}
+    files = ["plot", "save_model", *(["model"] if model_files(entry.get("model")) else [])]
+    given |= {key: os.path.join(folder, entry[key]) for key in files if key in entry}
+    variables: dict[str, Any] = {}
+    for own in (own for own in command.variables if own.name in entry):
+        value = entry[own.name]
+        repeats = value if isinstance(value, list) else [value]
+        variables[own.name] = [_columns(own.name, v) for v in repeats] if own.repeats else _columns(own.name, value)
+    request = command.request(variables, given, share=1 / count)
+    validate(request)
+    return Check(entry["name"], request, [folder / entry[key] for key in tables])
 
 
 class _Tables:
@@ -156,53 +122,43 @@ class _Tables:
         self.opened: dict[tuple[Any, ...], Source] = {}
 
     @staticmethod
-    def _key(path: Path, options: Options) -> tuple[Any, ...]:
-        return path.resolve(), options.sep, options.decimal, options.header_row, options.encoding
+    def _key(path: Path, reading: ReadSettings) -> tuple[Any, ...]:
+        return path.resolve(), reading.sep, reading.decimal, reading.header_row, reading.encoding
 
-    def open(self, path: Path, options: Options) -> Source:
-        key = self._key(path, options)
+    def open(self, path: Path, reading: ReadSettings) -> Source:
+        key = self._key(path, reading)
         if key not in self.opened:
-            source = self.opened[key] = open_table(path.absolute() if str(path) == "-" else path, options, self.cleanup)
+            source = self.opened[key] = open_table(path.absolute() if str(path) == "-" else path, reading, self.cleanup)
             wanted: list[str] = []
             for check in self.checks:
-                if not check.options.scheduler and any(self._key(t, check.options) == key for t in check.tables):
+                own, variables = check.request.reading, {"x": ["*"], **check.request.variables}
+                if not own.scheduler and any(self._key(table, own) == key for table in check.tables):
                     # A check that names a missing column reports that when its turn comes.
                     with suppress(InputError):
-                        keys = [name for name in (check.options.time, check.options.group) if name]
-                        lists = [*check.lists.values(), *([keys] if keys else [])]
-                        wanted += [name for names in lists for name in source.select(names)]
-                        wanted += [] if "--x" in check.lists else source.select(["*"])
+                        wanted += source.select([own.key, *(name for names in variables.values() for name in names)])
             with suppress(InputError):
                 source.raw(list(dict.fromkeys(wanted)) or source.names[:1])
         return self.opened[key]
 
 
-def _as_one(scanned: Results, options: Options) -> Result:
+def _as_one(scanned: Results, min_effect: float) -> Result:
     """A scan counts as its most significant pair among those with enough effect."""
-    large = [pair for pair in scanned if pair.effect >= options.min_effect] or list(scanned)
+    large = [pair for pair in scanned if pair.effect >= min_effect] or list(scanned)
     pair = min(large, key=lambda each: (each.pvalue_adjusted, each.verdict != INCONCLUSIVE))
-    values = {item.name: getattr(pair, item.name) for item in fields(Result)}
-    details = {
-        **pair.details,
-        "x": pair.x,
-        "y": pair.y,
-        "pairs": [each.to_dict() for each in scanned if each.reject],
-    }
+    details = {**pair.details, "x": pair.x, "y": pair.y, "pairs": [each.to_dict() for each in scanned if each.reject]}
     if pair.verdict != INCONCLUSIVE:
         details.pop("pvalue_by_rows", None)
-    return replace(Result(**values), pvalue=pair.pvalue_adjusted, details=details, warnings=scanned.warnings)
+    return replace(pair, pvalue=pair.pvalue_adjusted, details=details, warnings=scanned.warnings)
 
 
 def _run_check(check: Check, tables: _Tables) -> Result | BrokenCheck:
+    request = check.request
     try:
-        sources = [tables.open(path, check.options) for path in check.tables]
-        result = run(check.options, sources, check.lists, check.model)
-        write_outputs(result, check.options)
-        return _as_one(result, check.options) if isinstance(result, Results) else result
-    except InputError as error:
-        return BrokenCheck(check.name, check.options.test, str(error))
+        result = run_on(request, [tables.open(path, request.reading) for path in check.tables])
+        return _as_one(result, request.gate.min_effect) if isinstance(result, Results) else result
     except Exception as error:
-        return BrokenCheck(check.name, check.options.test, f"{type(error).__name__}: {error}")
+        cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+        return BrokenCheck(check.name, request.command.name, cause)
 
 
 def run_gate(gate: Gate) -> Results:
@@ -212,13 +168,12 @@ def run_gate(gate: Gate) -> Results:
     # A broken check still counts in the family, so that the others' verdicts do not loosen.
     adjusted = holm([each.pvalue if isinstance(each, Result) else 1.0 for each in outcomes])
     hopeful = holm([each.least_pvalue if isinstance(each, Result) else 1.0 for each in outcomes])
-    results: list[CheckResult | BrokenCheck] = []
+    results: list[Result | BrokenCheck] = []
     for check, outcome, pvalue, least in zip(gate.checks, outcomes, adjusted, hopeful):
-        if isinstance(outcome, BrokenCheck):
-            results.append(outcome)
-            continue
-        values = outcome.corrected(pvalue, least, check.options.fail_if, check.options.min_effect)
-        values["settings"] = outcome.settings | {"fail_if": check.options.fail_if}
-        results.append(CheckResult(**values, name=check.name))
+        if isinstance(outcome, Result):
+            policy = check.request.gate
+            values = outcome.corrected(pvalue, least, settings=outcome.settings | {"fail_if": policy.fail_if})
+            outcome = CheckResult(**values, name=check.name).judged(policy.fail_if, policy.min_effect)
+        results.append(outcome)
     statuses = {result.status for result in results}
     return Results(results, next(status for status in (ERROR, INCONCLUSIVE, FAILED, PASSED) if status in statuses))

@@ -1,17 +1,33 @@
 """What a test returns."""
 
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, fields
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, is_dataclass, replace
+from typing import Any, Generic, NotRequired, Self, TypedDict, TypeVar
 
 SCHEMA_VERSION = 1
 REJECTED, NOT_REJECTED, INCONCLUSIVE = "rejected", "not-rejected", "inconclusive"
 PASSED, FAILED, ERROR = "passed", "failed", "error"
 
 
+class Details(TypedDict):
+    """What every test's details may hold. Each command's own are beside its method."""
+
+    # If the rows were tested both as `independent` and as a `series`.
+    pvalue_by_rows: NotRequired[dict[str, float]]
+
+
+class PairDetails(Details, total=False):
+    spearman: float
+
+
+OwnDetails = TypeVar("OwnDetails", bound=Details)
+
+
 def plain(value: Any) -> Any:
     """Built-in types only, and every number finite: jq takes `null < 0.05` as true."""
+    if is_dataclass(value):
+        value = {item.name: getattr(value, item.name) for item in fields(value) if item.compare}
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, Mapping):
@@ -23,20 +39,28 @@ def plain(value: Any) -> Any:
     return value
 
 
-def gate_status(verdict: str, effect: float, fail_if: str | None, min_effect: float) -> str:
+def _status(results: Sequence["Result"], fail_if: str | None, min_effect: float) -> str:
+    """One rejection with enough effect is a finding."""
     if fail_if is None:
         return PASSED
-    if verdict == INCONCLUSIVE:
+    verdicts = {result.verdict for result in results if result.effect >= min_effect}
+    if REJECTED not in verdicts and INCONCLUSIVE in verdicts:
         return INCONCLUSIVE
-    counts = verdict == REJECTED and effect >= min_effect
-    return FAILED if counts == (fail_if == REJECTED) else PASSED
+    return FAILED if (REJECTED in verdicts) == (fail_if == REJECTED) else PASSED
 
 
 @dataclass(frozen=True, kw_only=True)
-class Result:
+class _Json:
+    schema_version: int = SCHEMA_VERSION
+
+    def to_dict(self) -> dict[str, Any]:
+        return plain(self)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result(_Json, Generic[OwnDetails]):
     """One test. The attributes are the JSON fields; docs/output.md describes them."""
 
-    schema_version: int = SCHEMA_VERSION
     test: str
     method: str
     null_hypothesis: str
@@ -51,17 +75,18 @@ class Result:
     n_dropped: int
     status: str = PASSED
     settings: dict[str, Any] = field(default_factory=dict, repr=False)
-    details: dict[str, Any] = field(default_factory=dict, repr=False)
+    details: OwnDetails = field(repr=False)
     warnings: list[str] = field(default_factory=list)
-    # Arrays for --plot, filled only when a plot was asked for.
-    picture: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
+    # For plots, and not in the JSON: the statistic under the null, and the method's own arrays.
+    null_distribution: Any = field(default=(), repr=False, compare=False)
+    picture: Any = field(default=None, repr=False, compare=False)
 
     @property
     def least_pvalue(self) -> float:
         """The smaller p-value, if the rows were tested both as independent and as a series."""
-        return min(self.details.get("pvalue_by_rows", {}).values(), default=self.pvalue)
+        return min(self.details["pvalue_by_rows"].values()) if "pvalue_by_rows" in self.details else self.pvalue
 
-    def corrected(self, adjusted: float, least: float, fail_if: str | None, min_effect: float) -> dict[str, Any]:
+    def corrected(self, adjusted: float, least: float, **changes: Any) -> dict[str, Any]:
         """The fields, with the verdict that `pvalue` and `least_pvalue` give once adjusted for other tests."""
         unsettled = least <= self.alpha and "pvalue_by_rows" in self.details
         verdict = REJECTED if adjusted <= self.alpha else INCONCLUSIVE if unsettled else NOT_REJECTED
@@ -69,15 +94,17 @@ class Result:
             "pvalue_adjusted": float(adjusted),
             "verdict": verdict,
             "reject": verdict == REJECTED,
-            "status": gate_status(verdict, self.effect, fail_if, min_effect),
+            **changes,
         }
 
-    def to_dict(self) -> dict[str, Any]:
-        return plain({item.name: getattr(self, item.name) for item in fields(self) if item.name != "picture"})
+    def judged(self, fail_if: str | None, min_effect: float) -> Self:
+        """With the status that a gate gives it."""
+        settings = self.settings | ({"min_effect": min_effect} if min_effect else {})
+        return replace(self, status=_status([self], fail_if, min_effect), settings=settings)
 
 
 @dataclass(frozen=True, kw_only=True)
-class PairResult(Result):
+class PairResult(Result[PairDetails]):
     x: str
     y: str
     pvalue_adjusted: float
@@ -90,7 +117,7 @@ class CheckResult(Result):
 
 
 @dataclass(frozen=True)
-class BrokenCheck:
+class BrokenCheck(_Json):
     """A check that could not run. It has no numbers."""
 
     name: str
@@ -98,32 +125,21 @@ class BrokenCheck:
     error: str
     status: str = ERROR
 
-    def to_dict(self) -> dict[str, Any]:
-        return {"schema_version": SCHEMA_VERSION, **vars(self)}
-
 
 @dataclass(frozen=True)
-class Results:
+class Results(_Json, Sequence[Any]):
     """The pairs of `scan`, or the checks of `check`."""
 
     results: list[Any]
     status: str = PASSED
     warnings: list[str] = field(default_factory=list)
-    schema_version: int = SCHEMA_VERSION
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self.results)
 
     def __len__(self) -> int:
         return len(self.results)
 
-    def __getitem__(self, index: int) -> Any:
+    def __getitem__(self, index: int | slice) -> Any:
         return self.results[index]
 
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "schema_version": self.schema_version,
-            "status": self.status,
-            "results": [result.to_dict() for result in self.results],
-            "warnings": self.warnings,
-        }
+    def judged(self, fail_if: str | None, min_effect: float) -> Self:
+        results = [result.judged(fail_if, min_effect) for result in self.results]
+        return replace(self, results=results, status=_status(results, fail_if, min_effect))

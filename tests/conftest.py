@@ -58,6 +58,11 @@ def samples():
 
 
 @pytest.fixture
+def ring(samples):
+    return ["indep", samples / "ring.csv", "--x", "x", "--y", "y"]
+
+
+@pytest.fixture
 def write(tmp_path):
     def write(content, name="data.csv"):
         path = tmp_path / name

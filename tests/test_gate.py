@@ -5,10 +5,15 @@ import pytest
 from junitparser import JUnitXml
 
 import kerneltest
-from kerneltest.core.pvalues import holm
-from kerneltest.tables.delimited import DelimitedSource
+from kerneltest.io.delimited import DelimitedSource
+from kerneltest.nulls.pvalues import holm
 
 NASTY = 'a<b>&"c"|[x](y)\x07'
+
+
+def leaves(value):
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else None
+    return [value] if items is None else [leaf for item in items for leaf in leaves(item)]
 
 
 @pytest.fixture
@@ -46,6 +51,7 @@ def test_command_library_and_gate_agree(cli, gate, monkeypatch, test, keys, argu
     values = {"gof": [table.a, "normal"], "drift": [reference.a, table.a]}.get(
         test, [table[n] for n in "abc"[: 2 + len(keys)]]
     )
+    assert None not in leaves([checked, command])
     library = getattr(kerneltest, test)(*values, seed=7, resamples=199).to_dict()
     for name in ("statistic", "threshold", "pvalue", "effect"):
         assert checked[name] == command[name] == library[name]
@@ -94,7 +100,7 @@ def test_empty_or_broken_file(cli, gate, write):
 def test_one_broken_check_does_not_hide_the_others(cli, gate, tmp_path):
     path = gate({"y": ["missing"]}, {"name": NASTY, "y": [NASTY]}, {"data": "absent.csv"}, {})
     ran = cli("check", path, "--json", "--junit", tmp_path / "r.xml", "--markdown", tmp_path / "r.md")
-    assert ran.code == 2 and "null" not in [str(v) for check in json.loads(ran.out)["results"] for v in check.values()]
+    assert ran.code == 2 and None not in leaves(json.loads(ran.out))
     assert [check["status"] for check in json.loads(ran.out)["results"]] == [
         "error",
         "failed",

@@ -93,13 +93,18 @@ def autoregressive(rng, n, correlation=0.9):
     return lfilter([np.sqrt(1 - correlation**2)], [1, -correlation], rng.standard_normal(n + 200))[200:]
 
 
-def pvalues(trial, repeats):
-    return np.array([trial(np.random.default_rng([2024, number])).pvalue for number in range(repeats)])
+def assert_valid(trial, uniform=False):
+    """Wald's sequential test that `trial`, given a generator, rejects at level 0.05 no more often than it should.
 
-
-def assert_valid(found, uniform=False):
-    """No excess of small p-values that chance would give once in a thousand; with `uniform`, no shortage either."""
-    for level in (0.05, 0.2):
-        assert np.sum(found <= level) <= stats.binom.isf(0.001, len(found), level), np.mean(found <= level)
+    It runs as many trials as that takes. A true rate of 0.05 fails once in a thousand, and one of 0.10 nine times in
+    ten. With `uniform`, small p-values must not be scarce either.
+    """
+    found, log_ratio = [], 0.0
+    while math.log(0.1) < log_ratio < math.log(900):
+        found.append(trial(np.random.default_rng([2024, len(found)])))
+        log_ratio += math.log(0.10 / 0.05 if found[-1] <= 0.05 else 0.90 / 0.95)
+    found = np.array(found)
+    assert log_ratio < 0, f"{np.mean(found <= 0.05):.3f} of {len(found)} were rejected"
+    assert np.sum(found <= 0.2) <= stats.binom.isf(0.001, len(found), 0.2), np.mean(found <= 0.2)
     if uniform:
         assert np.sum(found <= 0.4) >= stats.binom.ppf(0.001, len(found), 0.35), np.mean(found <= 0.4)

@@ -13,6 +13,7 @@ from kerneltest import progress
 from kerneltest.report import words
 from kerneltest.result import INCONCLUSIVE, BrokenCheck, CheckResult, Result, Results
 
+# A bar that flashes by is only noise.
 _QUIET_SECONDS = 1.0
 
 

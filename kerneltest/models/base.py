@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from kerneltest.core.columns import Array
+from kerneltest.data.columns import Array
 from kerneltest.errors import InputError, quoted, suggestion
 
 
@@ -80,8 +80,8 @@ class Model:
         """Columns that span the gradient of the log density in the free parameters."""
         raise NotImplementedError
 
-    def regular(self, n: int) -> bool:
-        """Whether a fit to n rows behaves like a smooth maximum-likelihood estimate."""
+    def regular(self, x: Array) -> bool:
+        """Whether a fit to these rows behaves like a smooth maximum-likelihood estimate."""
         return True
 
     def _free_columns(self, x: Array, **scores: Array) -> Array:

@@ -5,12 +5,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import special
 
-from kerneltest.core.columns import Array
+from kerneltest.data.columns import Array
 from kerneltest.errors import InputError
 from kerneltest.models.base import Model
 
 # Beyond this a t is a normal for any practical sample, and the likelihood is flat.
 _MOST_DF = 200.0
+# Below this, draws overflow.
 _FEWEST_DF = 0.3
 
 

@@ -5,13 +5,17 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from kerneltest.core.columns import Array
+from kerneltest.data.columns import Array
 from kerneltest.errors import InputError
+from kerneltest.features.lowrank import weighted_draws
 from kerneltest.models.base import Model
 from kerneltest.models.elliptical import checked_covariance, scatter, second_moment_scores, whitening
 
+# More components are a density estimate, not a model to test.
 MAX_COMPONENTS = 100
+# EM has many local optima, and short runs on some of the rows tell them apart.
 _RESTARTS, _RESTART_ROWS, _RESTART_STEPS = 8, 4000, 40
+# Stays in the processor's cache.
 _BLOCK_CELLS = 100_000
 # Each component also sees this many imaginary rows with the average covariance, so that it cannot
 # shrink onto a repeated point and make the likelihood infinite.
@@ -122,7 +126,7 @@ class Mixture(Model):
         scaled = (x - x.mean(axis=0)) / np.sqrt(np.diag(covariance))
         chosen, gaps = [], np.ones(len(x))
         for index in range(self.count):
-            chosen.append(int(np.argmin(rng.exponential(size=len(x)) / (gaps + 1e-300))))
+            chosen.append(int(weighted_draws(gaps, 1, rng)[0]))
             apart = np.sum((scaled - scaled[chosen[-1]]) ** 2, axis=1)
             gaps = np.minimum(gaps, apart) if index else apart
         covs = np.tile(covariance / self.count ** (2 / self.dimension), (self.count, 1, 1))
@@ -162,8 +166,14 @@ class Mixture(Model):
             covs=np.hstack([second_moment_scores(own, share, share) for share, own in parts]),
         )
 
-    def regular(self, n: int) -> bool:
-        return bool(not self._collapsed(n) and self.values["weights"].min() * n >= 30 * self.dimension)
+    def regular(self, x: Array) -> bool:
+        """No component is thin, and the parameters' scores are far from collinear."""
+        if not self.free:
+            return True
+        scores = self.parameter_scores(x[:: max(1, len(x) // max(4000, 10 * self.parameter_scores(x[:1]).size))])
+        unit = scores / (np.linalg.norm(scores, axis=0) + 1e-300)
+        populous = not self._collapsed(len(x)) and self.values["weights"].min() * len(x) >= 30 * self.dimension
+        return bool(populous and np.linalg.eigvalsh(unit.T @ unit)[0] >= 1e-3)
 
     def describe(self) -> dict[str, Any]:
         return {"k": self.count, **super().describe()}

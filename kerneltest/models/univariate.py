@@ -5,10 +5,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import special
 
-from kerneltest.core.columns import Array
+from kerneltest.data.columns import Array
 from kerneltest.errors import InputError
 from kerneltest.models.base import Model
 
+# Only a guard: these fits converge in about ten.
 _NEWTON_STEPS = 100
 
 

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from kerneltest.core.columns import CATEGORY, DATE, EMBEDDING, NUMBER, TEXT, Array, Column
+from kerneltest.data.columns import CATEGORY, DATE, EMBEDDING, NUMBER, TEXT, Array, Column
 from kerneltest.report import words
 from kerneltest.result import Result
 
 BLUE, RED, GREY = "#2b6cb0", "#c53030", "#7b8794"
+# More labels than this overlap.
 _MOST_TICKS = 15
 # A column, or a name with numbers.
 Axis = Column | tuple[str, Array]
@@ -100,7 +101,7 @@ def compare(axes: Any, reference: Column, current: Column) -> None:
 
 
 def null(axes: Any, result: Result) -> None:
-    draws = result.picture["null"]
+    draws = result.null_distribution
     values = np.append(draws, [result.statistic, result.threshold])
     low, high = float(values.min()), float(values.max())
     if len(draws) and low > 0 and high > 20 * np.median(draws):

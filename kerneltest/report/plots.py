@@ -3,12 +3,18 @@
 import io
 import textwrap
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
+from kerneltest.methods.drift.details import DriftPicture
+from kerneltest.methods.fsic.details import LocationPicture
+from kerneltest.methods.gof.details import MisfitPicture, SupportPicture
+from kerneltest.methods.indep.details import WitnessPicture
+from kerneltest.methods.interaction.details import InteractionPicture
 from kerneltest.report import panels, words
 from kerneltest.report.panels import BLUE, GREY, RED, label
 from kerneltest.result import Result, Results
@@ -25,10 +31,9 @@ _STYLE: Any = {
 }
 
 
-def _indep(figure: Figure, result: Result) -> None:
-    picture = result.picture
-    f, g = picture["f"], picture["g"]
-    x, y = panels.most_related(picture["x"], f[:, 0]), panels.most_related(picture["y"], g[:, 0])
+def _indep(figure: Figure, result: Result, picture: WitnessPicture) -> None:
+    f, g = picture.f, picture.g
+    x, y = panels.most_related(picture.x, f[:, 0]), panels.most_related(picture.y, g[:, 0])
     figure.set_size_inches(12, 6)
     grid = figure.subplots(2, 4)
     panels.scatter(grid[0, 0], x, y, GREY, "The data")
@@ -44,26 +49,25 @@ def _indep(figure: Figure, result: Result) -> None:
         panels.scatter(grid[pair, 3], (f"f{pair + 1}(x)", f[:, pair]), (f"g{pair + 1}(y)", g[:, pair]), RED, title)
 
 
-def _fsic(figure: Figure, result: Result) -> None:
-    picture = result.picture
+def _fsic(figure: Figure, result: Result, picture: LocationPicture) -> None:
     figure.set_size_inches(12, 4.2)
     data, surface, null = figure.subplots(1, 3, width_ratios=[3, 4, 2.5])
-    x, y = picture["axes"]
-    panels.scatter(data, x["column"], y["column"], GREY, "The data")
-    grids = [panels.positions(side["column"], side["grid"]) for side in (x, y)]
-    panels.heat(surface, grids, picture["witness"], "fewer ← rows than independence predicts → more")
-    places = [panels.positions(side["column"], side["locations"]) for side in (x, y)]
-    strengths = picture["strengths"]
+    x, y = picture.columns
+    panels.scatter(data, x, y, GREY, "The data")
+    grids = list(map(panels.positions, picture.columns, picture.grids))
+    panels.heat(surface, grids, picture.witness, "fewer ← rows than independence predicts → more")
+    places = list(map(panels.positions, picture.columns, picture.places))
+    strengths = picture.strengths
     for marker, chosen in (("^", strengths >= 0), ("v", strengths < 0)):
         sizes = 30 + 120 * np.abs(strengths[chosen]) / (np.abs(strengths).max() or 1)
         surface.scatter(places[0][chosen], places[1][chosen], sizes, "white", marker=marker, edgecolors="black")
-    panels.name_axes(surface, x["column"], y["column"])
+    panels.name_axes(surface, x, y)
     surface.set_title("The witness, and the locations (▲ more, ▼ fewer)")
     panels.null(null, result)
 
 
-def _interaction(figure: Figure, result: Result) -> None:
-    columns, witnesses, names = (result.picture[key] for key in ("columns", "witnesses", "names"))
+def _interaction(figure: Figure, result: Result, picture: InteractionPicture) -> None:
+    columns, witnesses, names = picture.columns, picture.witnesses, picture.names
     figure.set_size_inches(11, 6.8)
     grid = figure.subplots(2, 3)
     pairwise = result.details.get("pairwise")
@@ -85,67 +89,67 @@ def _interaction(figure: Figure, result: Result) -> None:
     panels.null(grid[1, 2], result)
 
 
-def _gof(figure: Figure, result: Result) -> None:
-    picture = result.picture
-    if "support" in picture:
-        figure.set_size_inches(7, 4)
-        axes, support = figure.subplots(), picture["support"]
-        axes.hist(picture["x"][:, 0], 60, color=GREY)
-        for edge in filter(np.isfinite, (support.low[0], support.high[0])):
-            axes.axvline(edge, color=RED)
-        axes.set(xlabel=label(picture["names"][0]), title="The data, and the edges of the model's support")
-        return
+def _support(figure: Figure, result: Result, picture: SupportPicture) -> None:
+    figure.set_size_inches(7, 4)
+    axes = figure.subplots()
+    axes.hist(picture.values, 60, color=GREY)
+    for edge in filter(np.isfinite, (picture.support.low[0], picture.support.high[0])):
+        axes.axvline(edge, color=RED)
+    axes.set(xlabel=label(picture.name), title="The data, and the edges of the model's support")
+
+
+def _gof(figure: Figure, result: Result, picture: MisfitPicture) -> None:
     figure.set_size_inches(13, 4.6)
     data, witness, null = figure.subplots(1, 3, width_ratios=[3.4, 4, 2.4])
-    (_gof_line if len(picture["names"]) == 1 else _gof_plane)(data, witness, picture)
+    (_gof_line if len(picture.names) == 1 else _gof_plane)(data, witness, picture)
     for number, region in enumerate(result.details["worst_regions"] if result.reject else [], 1):
         place = list(region["at"].values())
-        height = place[1] if len(place) > 1 else np.interp(place[0], picture["axes"][0], picture["excess"])
+        height = place[1] if len(place) > 1 else np.interp(place[0], picture.axes[0], picture.excess)
         badge = {"boxstyle": "circle", "facecolor": "white", "alpha": 0.85}
         witness.annotate(str(number), (place[0], height), ha="center", va="center", bbox=badge)
     panels.null(null, result)
 
 
-def _gof_line(data: Any, witness: Any, picture: dict[str, Any]) -> None:
-    axis, excess = picture["axes"][0], picture["excess"]
-    edges = np.linspace(axis[0], axis[-1], int(np.clip(2 * len(picture["x"]) ** 0.4, 12, 70)))
-    for key, name, style in (
-        ("x", "data", {"color": GREY, "fill": True}),
-        ("drawn", "model", {"color": RED, "lw": 2}),
+def _gof_line(data: Any, witness: Any, picture: MisfitPicture) -> None:
+    axis, excess = picture.axes[0], picture.excess
+    edges = np.linspace(axis[0], axis[-1], int(np.clip(2 * len(picture.x) ** 0.4, 12, 70)))
+    for values, name, style in (
+        (picture.x, "data", {"color": GREY, "fill": True}),
+        (picture.drawn, "model", {"color": RED, "lw": 2}),
     ):
-        if picture[key] is not None:
-            counts = np.histogram(picture[key], edges)[0]
-            data.stairs(counts / len(picture[key]) / np.diff(edges), edges, label=name, **style)
+        if values is not None:
+            counts = np.histogram(values, edges)[0]
+            data.stairs(counts / len(values) / np.diff(edges), edges, label=name, **style)
     data.legend(frameon=False)
-    data.set(title="Data and model", xlabel=label(picture["names"][0]), ylabel="density")
+    data.set(title="Data and model", xlabel=label(picture.names[0]), ylabel="density")
     witness.fill_between(axis, np.maximum(excess, 0), color=RED, alpha=0.6, lw=0, label="too many rows")
     witness.fill_between(axis, np.minimum(excess, 0), color=BLUE, alpha=0.6, lw=0, label="too few rows")
     witness.plot(
         axis,
-        picture["norm"] * np.abs(excess).max() / (picture["norm"].max() or 1),
+        picture.norm * np.abs(excess).max() / (picture.norm.max() or 1),
         "k:",
         label="witness norm",
     )
     witness.legend(frameon=False)
-    witness.set(title="Where the model is wrong", xlabel=label(picture["names"][0]), yticks=[0])
+    witness.set(title="Where the model is wrong", xlabel=label(picture.names[0]), yticks=[0])
 
 
-def _gof_plane(data: Any, witness: Any, picture: dict[str, Any]) -> None:
-    axes, names = picture["axes"], picture["names"]
-    size = 2 if len(picture["x"]) > 3000 else 7
-    data.scatter(*picture["x"].T, size, GREY, linewidths=0, rasterized=True)
-    if picture["density"] is not None and np.ptp(picture["density"]) > 0:
-        density = picture["density"].reshape(len(axes[1]), -1)
+def _gof_plane(data: Any, witness: Any, picture: MisfitPicture) -> None:
+    axes, names = picture.axes, picture.names
+    size = 2 if len(picture.x) > 3000 else 7
+    data.scatter(*picture.x.T, size, GREY, linewidths=0, rasterized=True)
+    if picture.density is not None and np.ptp(picture.density) > 0:
+        density = picture.density.reshape(len(axes[1]), -1)
         data.contour(*axes, density, density.max() * np.array([0.03, 0.1, 0.25, 0.5, 0.8]), colors=RED, linewidths=1)
-    data.set_title("Data" if picture["density"] is None else "Data, and the model's contours")
-    panels.heat(witness, axes, picture["excess"].reshape(len(axes[1]), -1), "too few ← rows → too many")
+    data.set_title("Data" if picture.density is None else "Data, and the model's contours")
+    panels.heat(witness, axes, picture.excess.reshape(len(axes[1]), -1), "too few ← rows → too many")
     witness.set_title("Where the model is wrong")
     for panel in (data, witness):
         panel.set(xlabel=label(names[0]), ylabel=label(names[1]), xlim=axes[0][[0, -1]], ylim=axes[1][[0, -1]])
         panel.locator_params(nbins=5)
 
 
-def _drift(figure: Figure, result: Result) -> None:
+def _drift(figure: Figure, result: Result, picture: DriftPicture) -> None:
     figure.set_size_inches(12, 6.6)
     grid = figure.subplots(2, 3)
     ranked = result.details["subtests"][:12][::-1]
@@ -154,7 +158,7 @@ def _drift(figure: Figure, result: Result) -> None:
     grid[0, 0].barh(range(len(ranked)), [test["effect"] for test in ranked], color=colours)
     grid[0, 0].set_yticks(range(len(ranked)), map(label, names))
     grid[0, 0].set(title="What changed (red)", xlabel="effect")
-    columns = result.picture["columns"]
+    columns = picture.columns
     if len(columns) > 1:
         for table, colour in enumerate((BLUE, RED)):
             panels.scatter(grid[0, 1], columns[0][table], columns[1][table], colour, "Reference (blue), current (red)")
@@ -188,7 +192,18 @@ def _scan(figure: Figure, results: Results) -> None:
     axes.set_title("Dependence between columns (dots: rejected)")
 
 
-_DRAW = {"indep": _indep, "fsic": _fsic, "interaction": _interaction, "gof": _gof, "drift": _drift}
+def _null_only(figure: Figure, result: Result, picture: None) -> None:
+    panels.null(figure.subplots(), result)
+
+
+_DRAW: dict[type, Callable[[Figure, Result, Any], None]] = {
+    WitnessPicture: _indep,
+    LocationPicture: _fsic,
+    InteractionPicture: _interaction,
+    SupportPicture: _support,
+    MisfitPicture: _gof,
+    DriftPicture: _drift,
+}
 
 
 def render(result: Result | Results, file_type: str) -> bytes:
@@ -198,7 +213,7 @@ def render(result: Result | Results, file_type: str) -> bytes:
         if isinstance(result, Results):
             _scan(figure, result)
         else:
-            _DRAW[result.test](figure, result)
+            _DRAW.get(type(result.picture), _null_only)(figure, result, result.picture)
             numbers = f"p = {words.pvalue(result.pvalue)}, effect {words.effect(result.effect)}"
             outcome = f"{result.verdict.replace('-', ' ').capitalize()}: {numbers}"
             figure.suptitle(

@@ -12,6 +12,7 @@ from kerneltest.errors import listing
 from kerneltest.report import words
 from kerneltest.result import INCONCLUSIVE, PASSED, REJECTED, BrokenCheck, PairResult, Result, Results
 
+# About a screen.
 _SHOWN_SUBTESTS, _SHOWN_PAIRS, _SHOWN_LOCATIONS = 20, 30, 5
 _COLOURS = {REJECTED: "bold red", INCONCLUSIVE: "bold yellow"}
 Blocks = Iterator[RenderableType]
@@ -159,7 +160,8 @@ _DETAILS = {"indep": _indep, "fsic": _fsic, "interaction": _interaction, "gof": 
 def _single(result: Result) -> Blocks:
     yield _summary(result)
     yield _text(words.verdict(result), _COLOURS.get(result.verdict, "bold"))
-    yield from _DETAILS[result.test](result)
+    if result.test in _DETAILS:
+        yield from _DETAILS[result.test](result)
 
 
 def _scan(results: Results) -> Blocks:

@@ -3,16 +3,9 @@
 import unicodedata
 from typing import Any
 
+from kerneltest.commands import COMMANDS
 from kerneltest.result import INCONCLUSIVE, REJECTED, BrokenCheck, Result
 
-_FINDINGS = {
-    "indep": ("the variables are dependent", "dependence"),
-    "fsic": ("the variables are dependent", "dependence"),
-    "scan": ("the variables are dependent", "dependence"),
-    "interaction": ("no split into two independent groups fits the data", "an interaction"),
-    "gof": ("the data departs from the model", "a departure from the model"),
-    "drift": ("the data has changed", "a change"),
-}
 _DIRECTION_OVERRIDES = "\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069\ufffe\uffff"
 
 
@@ -53,7 +46,7 @@ def split(groups: list[list[str]]) -> str:
 
 
 def verdict(result: Result) -> str:
-    found, sought = _FINDINGS[result.test]
+    command = COMMANDS[result.test]
     if result.verdict == INCONCLUSIVE:
         both = result.details["pvalue_by_rows"]
         return (
@@ -65,8 +58,8 @@ def verdict(result: Result) -> str:
     if result.verdict == REJECTED:
         least = result.settings.get("min_effect", 0)
         small = f" The effect is below --min-effect {least:g}." if result.effect < least else ""
-        return f"Rejected at level {result.alpha:g}: {found}.{small}"
-    sentence = f"Not rejected at level {result.alpha:g}: these rows give no clear evidence of {sought}."
+        return f"Rejected at level {result.alpha:g}: {command.finding}.{small}"
+    sentence = f"Not rejected at level {result.alpha:g}: these rows give no clear evidence of {command.sought}."
     if result.method in ("lancaster", "streitberg"):
         return f"{sentence} That does not show that the variables split; --method factorisation can find more."
     return f"{sentence} That does not rule it out."

@@ -1,0 +1,236 @@
+"""One record for each command. The command line, the gate file and the checks on options all follow it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+from kerneltest import values
+from kerneltest.errors import InputError, quoted, suggestion
+from kerneltest.settings import (
+    FeatureSettings,
+    GateSettings,
+    LocationSettings,
+    ModelSettings,
+    NullSettings,
+    Option,
+    OutputSettings,
+    ReadSettings,
+    Settings,
+    flag_of,
+)
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A group of columns that the user names."""
+
+    name: str
+    help: str
+    required: bool = True
+    # If not 0, each use adds a variable, up to this many.
+    repeats: int = 0
+
+
+@dataclass(frozen=True)
+class Command:
+    name: str
+    help: str
+    example: str
+    variables: Sequence[Variable]
+    # In `kerneltest.methods`. It is passed what the loader returns, `method`, `features`, `null` and `own_settings`.
+    function: str
+    # What a rejection shows, and what was looked for.
+    finding: str = "the variables are dependent"
+    sought: str = "dependence"
+    # The command's arguments, with the gate file's key for each.
+    tables: Mapping[str, str] = field(default_factory=lambda: {"data": "data"})
+    # In `kerneltest.io`.
+    loader: str = "load:load_variables"
+    # The choices for --method, the default first.
+    methods: Sequence[str] = ()
+    own_settings: Mapping[str, type[Settings]] = field(default_factory=dict)
+    # Shared options that it does not take, and those for which it has other defaults.
+    without: Sequence[str] = ("save_model",)
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def options(self) -> dict[str, Option]:
+        found = {}
+        if self.methods:
+            choices = values.choice(*self.methods)
+            found["method"] = Option(self.methods[0], choices, "|".join(self.methods), "The statistic.")
+        for group in (*self.own_settings.values(), *_SHARED):
+            found |= {name: option for name, option in group.options().items() if name not in self.without}
+        return found | {name: replace(found[name], default=value) for name, value in self.defaults.items()}
+
+    def request(self, variables: Mapping[str, Any], given: Mapping[str, Any], share: float = 1.0) -> "Request":
+        """Check the options, and fill in the rest. `share` is the part of alpha that this test may use."""
+        options = self.options
+        chosen: dict[str, Any] = {name: option.default for name, option in options.items()} | {"share": share}
+        for name, value in given.items():
+            try:
+                chosen[name] = chosen[name] if value is None else options[name].parse(value)
+            except ValueError as error:
+                raise InputError(f"{flag_of(name)} must be {error}, not {quoted(value)}.") from None
+        _check_combinations(chosen)
+        chosen["rows"] = "clusters" if chosen["group"] else "series" if chosen["time"] else chosen["rows"]
+
+        def settings(group: type[Settings]) -> Any:
+            return group(**{item.name: chosen[item.name] for item in fields(group) if item.name in chosen})
+
+        own = {key: settings(group) for key, group in self.own_settings.items()}
+        own |= {"method": chosen["method"]} if self.methods else {}
+        request = Request(self, self._column_lists(variables), own, *map(settings, _SHARED))
+        if chosen["resamples"] != "auto":
+            request.null.require_reach(chosen["resamples"])
+        return request
+
+    def refuse_unknown(self, name: str) -> InputError:
+        if any(name in command.options for command in COMMANDS.values()):
+            return InputError(f"{flag_of(name)} is not used by {self.name}. Leave it out.")
+        return InputError(f"unknown option {name!r}. {suggestion(name, self.options)}")
+
+    def _column_lists(self, variables: Mapping[str, Any]) -> dict[str, list[str]]:
+        """Repeats of a variable are numbered by their place: var4, var5."""
+        named = {}
+        for variable in self.variables:
+            value = variables.get(variable.name)
+            if value is None and variable.required:
+                raise InputError(f"{self.name} needs {variable.name}.")
+            if value is not None and not variable.repeats:
+                named[variable.name] = value
+            elif value is not None:
+                most, count = len(named) + variable.repeats, len(named) + len(value)
+                if count > most:
+                    raise InputError(
+                        f"{self.name} takes at most {most} variables, not {count}: the work doubles with each. "
+                        "Group columns into one variable, as in --z c,d."
+                    )
+                named |= {f"{variable.name}{place}": each for place, each in enumerate(value, len(named) + 1)}
+        return {key: list(map(str, [own] if isinstance(own, str | int) else own)) for key, own in named.items()}
+
+
+_SHARED: Sequence[type[Settings]] = (GateSettings, OutputSettings, NullSettings, FeatureSettings, ReadSettings)
+
+
+@dataclass(frozen=True)
+class Request:
+    """One checked call of a command. Only the front ends and `run` see it whole."""
+
+    command: Command
+    # Names and globs for each variable.
+    variables: Mapping[str, Sequence[str]]
+    own_settings: Mapping[str, Any]
+    gate: GateSettings
+    outputs: OutputSettings
+    null: NullSettings
+    features: FeatureSettings
+    reading: ReadSettings
+
+
+def _check_combinations(chosen: Mapping[str, Any]) -> None:
+    """Options of different groups that rule each other out."""
+    if chosen.get("exact") and chosen.get("scheduler"):
+        raise InputError("--scheduler is not used with --exact. Leave it out.")
+    if chosen["group"] and (chosen["time"] or chosen["rows"] != "auto"):
+        flag = "--time" if chosen["time"] else "--rows"
+        raise InputError(
+            f"{flag} is not used with --group, which allows for any dependence in a cluster. Leave it out."
+        )
+    if chosen["time"] and chosen["rows"] == "independent":
+        raise InputError("--time makes the rows a series, against --rows independent. Give one of them.")
+    if chosen["null"] == "asymptotic" and chosen["resamples"] != "auto" and chosen.get("method") not in ("coco", "rdc"):
+        raise InputError("--resamples is not used with --null asymptotic. Leave it out.")
+
+
+_X = Variable("x", "The first variable: names or globs, with commas between.")
+_Y = Variable("y", "The second variable.")
+_LISTED = [
+    Command(
+        "indep",
+        """Are two groups of columns independent?
+
+        Finds dependence of any shape between numbers, categories, dates, text or embeddings.""",
+        "sample_data/penguins.csv --x species --y body_mass_g",
+        [_X, _Y, Variable("given", "Test independence given these columns.", required=False)],
+        "indep.run:indep",
+        methods=("hsic", "coco", "rdc"),
+    ),
+    Command(
+        "fsic",
+        """Where do two groups of columns depend on each other?
+
+        Learns a few telling locations on part of the rows, and tests them on the rest.""",
+        "sample_data/sinusoid.csv --x x --y y",
+        [_X, _Y],
+        "fsic.run:fsic",
+        own_settings={"search": LocationSettings},
+        without=("save_model", "kernel", "bandwidth", "exact", "features", "rank"),
+    ),
+    Command(
+        "interaction",
+        """Do three or more variables interact?
+
+        Finds dependence that no pair shows. The null is that they split into two independent groups.""",
+        "sample_data/v_structure.csv --x x --y y --z z",
+        [
+            _X,
+            _Y,
+            Variable("z", "The third variable."),
+            Variable("var", "One more variable each time, up to six in all.", required=False, repeats=3),
+        ],
+        "interaction.run:interaction",
+        finding="no split into two independent groups fits the data",
+        sought="an interaction",
+        methods=("auto", "factorisation"),
+    ),
+    Command(
+        "gof",
+        """Do these columns follow a model?
+
+        Families: normal, t, logistic, laplace, lognormal, exponential, gamma, beta, uniform, gmm(k=2).
+        Parameters that you give are fixed, as in "t(df=5)"; the others are fitted.""",
+        "sample_data/waits.csv --x minutes --model gamma",
+        [
+            Variable("x", "The columns that the model describes."),
+            Variable("score", "Columns that hold the gradient of the log density.", required=False),
+        ],
+        "gof.run:gof",
+        finding="the data departs from the model",
+        sought="a departure from the model",
+        loader="load:load_columns",
+        methods=("auto", "ksd", "mmd"),
+        own_settings={"target": ModelSettings},
+        without=("text_kernel", "features", "scheduler"),
+        defaults={"kernel": "imq", "scale": "standard"},
+    ),
+    Command(
+        "drift",
+        """Has the data changed?
+
+        Compares the columns together, one by one, and by their missing values, and ranks what changed.""",
+        "sample_data/orders_reference.csv sample_data/orders_today.csv",
+        [Variable("x", "The columns to compare.  [default: all shared ones]", required=False)],
+        "drift.run:drift",
+        finding="the data has changed",
+        sought="a change",
+        tables={"reference": "reference", "current": "data"},
+        loader="compare:load_comparison",
+        methods=("all", "joint"),
+    ),
+    Command(
+        "scan",
+        """Which pairs of columns are dependent?
+
+        Ranks the pairs by effect, with --alpha as the false discovery rate.""",
+        "sample_data/orders_reference.csv",
+        [
+            Variable("x", "The columns to pair up.  [default: all]", required=False),
+            Variable("y", "Test each column against these only.", required=False),
+        ],
+        "scan:scan",
+        loader="load:load_pairs",
+        without=("save_model", "scheduler"),
+    ),
+]
+COMMANDS = {command.name: command for command in _LISTED}

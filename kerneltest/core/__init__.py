@@ -1,1 +1,0 @@
-"""The engine: kernels, features, sums over row blocks, and null distributions."""

@@ -1,0 +1,1 @@
+"""Typed columns, their samples, and sums over their rows."""

@@ -1,0 +1,178 @@
+"""A table as parts that are summed block by block, with a seeded sample of the whole.
+
+Memory, streamed files and Dask differ only in where the parts come from and who maps over them.
+"""
+
+import operator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from kerneltest.data.columns import DATE, KEY, NUMBER, Array, Rows, stack
+from kerneltest.data.parallel import Mapper, thread_map
+from kerneltest.data.streams import row_uniforms
+from kerneltest.progress import track
+
+# Fewer rows have too few orderings to reach the level 0.05.
+MIN_ROWS = 5
+# Ranks from this many rows are good to under 1%, and their features fit in memory.
+SAMPLE_ROWS = 20_000
+# Large enough to hide the cost of a call, and a megabyte for each column.
+BLOCK_ROWS = 131_072
+Part = Callable[[], Iterable[Rows]]
+Filter = Callable[[Rows], Array]
+
+
+def memory_parts(rows: Rows, block: int = BLOCK_ROWS) -> list[Part]:
+    starts = range(0, max(len(rows), 1), block)
+    return [partial(iter, [rows.take(slice(start, start + block))]) for start in starts]
+
+
+def _kept(keep: Filter, rows: Rows) -> Rows:
+    wanted = keep(rows)
+    return rows if wanted.all() else rows.take(wanted)
+
+
+def _changed(part: Part, change: Callable[[Rows], Rows]) -> Iterator[Rows]:
+    return (change(rows) for rows in part() if len(rows))
+
+
+def _complete(required: Sequence[str], rows: Rows) -> Array:
+    keep = np.ones(len(rows), bool)
+    for name in required:
+        keep &= ~rows[name].missing()
+    return keep
+
+
+def _sum_part(function: Callable[[Rows], Any], part: Part) -> Any:
+    return _total(function(rows) for rows in part() if len(rows))
+
+
+def _total(items: Iterable[Any]) -> Any:
+    present = (item for item in items if item is not None)
+    return reduce(operator.iadd, present, next(present, None))
+
+
+@dataclass
+class _Census:
+    n: int
+    sampled: list[Rows]
+    extremes: dict[str, tuple[float, float]]
+
+    def __iadd__(self, other: "_Census") -> "_Census":
+        self.n += other.n
+        self.sampled += other.sampled
+        self.extremes = _widest(self.extremes, other.extremes)
+        return self
+
+
+def _widest(*ranges: dict[str, tuple[float, float]]) -> dict[str, tuple[float, float]]:
+    merged: dict[str, tuple[float, float]] = {}
+    for extremes in ranges:
+        for name, (low, high) in extremes.items():
+            before = merged.get(name, (low, high))
+            merged[name] = (min(before[0], low), max(before[1], high))
+    return merged
+
+
+def _census(fraction: float, seed: int, rows: Rows) -> _Census:
+    extremes = {
+        name: (float(np.fmin.reduce(column.values)), float(np.fmax.reduce(column.values)))
+        for name, column in rows.columns.items()
+        if column.numeric
+    }
+    sampled = rows if fraction >= 1 else rows.take(np.flatnonzero(row_uniforms(rows.position, seed) < fraction))
+    return _Census(len(rows), [sampled], {name: ends for name, ends in extremes.items() if ends[0] <= ends[1]})
+
+
+def _listed(rows: Rows) -> list[Rows]:
+    return [rows]
+
+
+def in_order(rows: Rows) -> Rows:
+    timed = KEY in rows.columns and rows[KEY].kind in (NUMBER, DATE)
+    return rows.take(np.argsort(rows.key(), kind="stable")) if timed else rows
+
+
+@dataclass(frozen=True)
+class Dataset:
+    parts: Sequence[Part]
+    n: int
+    n_dropped: int
+    # In file or time order. It holds every row of a small table.
+    sample: Rows
+    extremes: dict[str, tuple[float, float]]
+    fraction: float = 1.0
+    mapper: Mapper = thread_map
+    notes: list[str] = field(default_factory=list)
+
+    @classmethod
+    def scan(
+        cls,
+        parts: Sequence[Part],
+        total: int,
+        required: Sequence[str],
+        seed: int,
+        mapper: Mapper = thread_map,
+    ) -> "Dataset":
+        """Count the rows that are complete in the required columns, and draw the sample."""
+        kept = [partial(_changed, part, partial(_kept, partial(_complete, required))) for part in parts]
+        data = cls(kept, 0, total, Rows({}, np.empty(0, int)), {}, mapper=mapper)
+        fraction = min(1.0, SAMPLE_ROWS / max(total, 1))
+        census = data.sum(partial(_census, fraction, seed), "Reading")
+        if census is None:
+            return data
+        if fraction < 1 and (census.n <= SAMPLE_ROWS or census.n < total / 2):
+            fraction = min(1.0, SAMPLE_ROWS / census.n)
+            census = data.sum(partial(_census, fraction, seed), "Reading")
+        sample = in_order(stack(census.sampled))
+        return cls(kept, census.n, total - census.n, sample, census.extremes, fraction, mapper)
+
+    @classmethod
+    def of(cls, rows: Rows, seed: int = 0, block: int = BLOCK_ROWS) -> "Dataset":
+        return cls.scan(memory_parts(rows, block), len(rows), (), seed)
+
+    @property
+    def whole(self) -> bool:
+        """Whether the sample holds every row."""
+        return self.fraction >= 1
+
+    def sum(self, function: Callable[[Rows], Any], label: str) -> Any:
+        """Add up a function of each block of rows. The function is pickled when the mapper is Dask."""
+        if self.whole and self.n:
+            return function(self.sample)
+        return _total(track(self.mapper(partial(_sum_part, function), self.parts), label, len(self.parts)))
+
+    def collect(self) -> Rows:
+        return self.sample if self.whole else in_order(stack(self.sum(_listed, "Loading")))
+
+    def where(self, keep: Filter) -> "Dataset":
+        """The rows that pass a filter. Their count is an estimate until a pass has summed them."""
+        sample = self.sample.take(keep(self.sample))
+        parts = [partial(_changed, part, partial(_kept, keep)) for part in self.parts]
+        return replace(self, parts=parts, sample=sample, n=self.n * len(sample) // len(self.sample))
+
+    def changed(self, change: Callable[[Rows], Rows]) -> "Dataset":
+        """With columns added or replaced in every block."""
+        sample = change(self.sample)
+        extremes = _census(1, 0, sample).extremes
+        extremes |= {n: ends for n, ends in self.extremes.items() if sample.columns.get(n) is self.sample[n]}
+        parts = [partial(_changed, part, change) for part in self.parts]
+        return replace(self, parts=parts, sample=sample, extremes=extremes)
+
+    def followed_by(self, other: "Dataset", seed: int) -> "Dataset":
+        n = self.n + other.n
+        fraction = min(SAMPLE_ROWS / n, self.fraction, other.fraction)
+        sample = stack([self.sample, other.sample])
+        return Dataset(
+            [*self.parts, *other.parts],
+            n,
+            self.n_dropped + other.n_dropped,
+            sample.take(row_uniforms(sample.position, seed) < fraction),
+            _widest(self.extremes, other.extremes),
+            fraction,
+            self.mapper,
+        )

@@ -1,0 +1,50 @@
+"""Work spread over this machine's cores."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from itertools import islice
+from typing import Any
+
+from threadpoolctl import ThreadpoolController
+
+Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Iterator[Any]]
+_PREFIX = "kerneltest"
+
+
+def thread_count() -> int:
+    asked = os.environ.get("KERNELTEST_THREADS", "")
+    if asked.isdecimal() and int(asked) > 0:
+        return int(asked)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    # Each thread holds a block of rows, so memory grows with their number.
+    return min(cores, 16)
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def thread_map(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
+    """Results in order, so that sums repeat exactly, with few of them waiting in memory."""
+    threads = min(thread_count(), len(items))
+    if threads <= 1 or threading.current_thread().name.startswith(_PREFIX):
+        yield from map(function, items)
+        return
+    with _blas().limit(limits=1, user_api="blas"), ThreadPoolExecutor(threads, _PREFIX) as pool:
+        try:
+            yield from map(Future.result, ahead((pool.submit(function, item) for item in items), 2 * threads))
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def ahead(futures: Iterator[Any], count: int) -> Iterator[Any]:
+    """The futures in order, with this many more already submitted."""
+    waiting = deque(islice(futures, count))
+    while waiting:
+        waiting.extend(islice(futures, 1))
+        yield waiting.popleft()

@@ -1,0 +1,23 @@
+"""Random numbers. Every use has a stream of its own, named, so that no two share their draws."""
+
+import zlib
+
+import numpy as np
+
+from kerneltest.data.columns import Array
+
+# A sample is made of runs this long, so that it shows whether neighbouring rows depend on each other.
+_RUN = 4
+
+
+def stream(seed: int, name: str, *keys: int) -> np.random.Generator:
+    return np.random.default_rng([seed, zlib.crc32(name.encode()), *keys])
+
+
+def row_uniforms(position: Array, seed: int, name: str = "sample") -> Array:
+    """A uniform number for each row that depends on its position alone (SplitMix64's mixing steps)."""
+    state = (position // _RUN).astype(np.uint64) + stream(seed, name).integers(2**64, dtype=np.uint64)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        state ^= state >> np.uint64(shift)
+        state *= np.uint64(factor)
+    return (state >> np.uint64(11)).view(np.int64) / 2.0**53

@@ -1,0 +1,1 @@
+"""Kernels, and the features that stand for them."""

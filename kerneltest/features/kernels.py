@@ -1,0 +1,152 @@
+"""Kernels as functions of squared distance. To add one, write its class and list it in KERNELS."""
+
+from dataclasses import dataclass, field, fields, replace
+from typing import ClassVar, Self
+
+import numpy as np
+
+from kerneltest.data.columns import Array
+from kerneltest.errors import InputError, suggestion
+from kerneltest.features.points import Points, squared_distances
+from kerneltest.specs import parse_spec
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A radial kernel is a profile of t = (distance / bandwidth)².
+
+    The others have no bandwidth: k(a, b) = (g(|a|²) + g(|b|²) - g(|a - b|²)) / 2, with g the profile.
+    """
+
+    radial: ClassVar[bool] = True
+    smooth: ClassVar[bool] = False
+    bandwidth: float = field(default=1.0, kw_only=True)
+
+    def at(self, bandwidth: float) -> Self:
+        return replace(self, bandwidth=bandwidth)
+
+    def gram(self, a: Points, b: Points) -> Array:
+        distances = squared_distances(a, b)
+        if self.radial:
+            distances *= min(self.bandwidth**-2, 1e30 if distances.dtype == np.float32 else np.inf)
+            return self.profile(distances)
+        anchors = self.profile(a.squared_norms())[:, None] + self.profile(b.squared_norms()).astype(distances.dtype)
+        return (anchors - self.profile(distances)) / 2
+
+    def diagonal(self, points: Points) -> Array:
+        return np.ones(len(points)) if self.radial else self.profile(points.squared_norms())
+
+    def profile(self, t: Array) -> Array:
+        raise NotImplementedError
+
+    def slope(self, t: Array, value: Array) -> Array:
+        """The profile's derivative, given its value. Smooth kernels have one."""
+        raise NotImplementedError
+
+    def curvature(self, t: Array, slope: Array) -> Array:
+        raise NotImplementedError
+
+    def frequency_scales(self, rng: np.random.Generator, count: int) -> Array:
+        """Factors on standard normal vectors that make them draws from the kernel's spectrum."""
+        raise InputError(f"the {self} kernel has no Fourier features. Use --features nystrom or cholesky.")
+
+    def __str__(self) -> str:
+        return type(self).__name__.lower()
+
+
+@dataclass(frozen=True)
+class Gaussian(Kernel):
+    smooth: ClassVar[bool] = True
+
+    def profile(self, t: Array) -> Array:
+        # Clipped, since products of denormal numbers are slow.
+        exponent = np.minimum(t, 50 if t.dtype == np.float32 else 120)
+        exponent *= -0.5
+        return np.exp(exponent, out=exponent)
+
+    def slope(self, t: Array, value: Array) -> Array:
+        return -0.5 * value
+
+    def curvature(self, t: Array, slope: Array) -> Array:
+        return -0.5 * slope
+
+    def frequency_scales(self, rng: np.random.Generator, count: int) -> Array:
+        return np.ones(count)
+
+
+@dataclass(frozen=True)
+class IMQ(Kernel):
+    smooth: ClassVar[bool] = True
+    beta: float = -0.5
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.beta, float) or not -1 < self.beta < 0:
+            raise InputError(f"imq needs beta between -1 and 0, not {self.beta!r}.")
+
+    def profile(self, t: Array) -> Array:
+        base = t + 1
+        if self.beta == -0.5:
+            return np.reciprocal(np.sqrt(base, out=base), out=base)
+        return np.power(base, self.beta, out=base)
+
+    def slope(self, t: Array, value: Array) -> Array:
+        return self.beta * value / (1 + t)
+
+    def curvature(self, t: Array, slope: Array) -> Array:
+        return (self.beta - 1) * slope / (1 + t)
+
+    def frequency_scales(self, rng: np.random.Generator, count: int) -> Array:
+        return np.sqrt(2 * rng.gamma(-self.beta, size=count))
+
+    def __str__(self) -> str:
+        return f"imq(beta={self.beta:g})"
+
+
+@dataclass(frozen=True)
+class Laplace(Kernel):
+    def profile(self, t: Array) -> Array:
+        return np.exp(-np.minimum(np.sqrt(t), 30))
+
+    def frequency_scales(self, rng: np.random.Generator, count: int) -> Array:
+        return 1 / np.abs(rng.standard_normal(count))
+
+
+@dataclass(frozen=True)
+class Distance(Kernel):
+    radial: ClassVar[bool] = False
+
+    def profile(self, t: Array) -> Array:
+        return np.sqrt(t)
+
+
+@dataclass(frozen=True)
+class Linear(Kernel):
+    radial: ClassVar[bool] = False
+
+    def profile(self, t: Array) -> Array:
+        return t
+
+
+@dataclass(frozen=True)
+class Quadratic(Linear):
+    """The linear kernel plus half its square: features z, z²/√2 and the products of two columns."""
+
+    def gram(self, a: Points, b: Points) -> Array:
+        linear = super().gram(a, b)
+        return linear + linear**2 / 2
+
+    def diagonal(self, points: Points) -> Array:
+        linear = super().diagonal(points)
+        return linear + linear**2 / 2
+
+
+KERNELS = {"gaussian": Gaussian, "imq": IMQ, "laplace": Laplace, "distance": Distance, "linear": Linear}
+
+
+def make_kernel(spec: str) -> Kernel:
+    name, parameters = parse_spec(spec)
+    if name not in KERNELS:
+        raise InputError(f"unknown kernel {name!r}. {suggestion(name, KERNELS)}")
+    for key in parameters.keys() - {item.name for item in fields(KERNELS[name]) if not item.kw_only}:
+        raise InputError(f"the {name} kernel has no parameter {key!r}. Leave it out.")
+    return KERNELS[name](**parameters)

@@ -1,0 +1,183 @@
+"""Feature matrices F with FF' close to a centred Gram matrix."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
+
+from kerneltest.data.columns import Array
+from kerneltest.errors import InputError
+from kerneltest.features.kernels import Kernel
+from kerneltest.features.points import Points
+
+# Kernel values of this many cells stay in the processor's cache.
+_CACHE_CELLS = 131_072
+
+
+@dataclass(frozen=True)
+class Landmarks:
+    kernel: Kernel
+    points: Points
+
+    def __call__(self, points: Points) -> Array:
+        return self.kernel.gram(points, self.points)
+
+
+@dataclass(frozen=True)
+class FourierBasis:
+    """Random Fourier features (Rahimi and Recht, 2007)."""
+
+    frequencies: Array
+
+    def __call__(self, points: Points) -> Array:
+        phases = points.numeric @ self.frequencies.astype(points.numeric.dtype)
+        return np.hstack([np.cos(phases), np.sin(phases)])
+
+
+@dataclass(frozen=True)
+class FeatureMap:
+    """Principal directions of a basis: centred and uncorrelated on the pool, the strongest first."""
+
+    basis: Landmarks | FourierBasis
+    projection: Array
+    offset: Array
+    variances: Array
+    # The share of the kernel's variance that the features miss.
+    error: float
+
+    def __call__(self, points: Points) -> Array:
+        dtype = points.numeric.dtype
+        projection, offset = self.projection.astype(dtype), self.offset.astype(dtype)
+        features = np.empty((len(points), len(offset)), dtype)
+        step = len(points) if points.texts else max(256, _CACHE_CELLS // len(projection))
+        for start in range(0, len(points), max(step, 1)):
+            rows = slice(start, start + step)
+            np.subtract(self.basis(points.take(rows)) @ projection, offset, out=features[rows])
+        return features
+
+    def rescaled(self, factors: Array) -> "FeatureMap":
+        kept = len(factors)
+        return replace(
+            self,
+            projection=self.projection[:, :kept] * factors,
+            offset=self.offset[:kept] * factors,
+            variances=self.variances[:kept] * factors**2,
+        )
+
+
+def weighted_draws(weights: Array, count: int, rng: np.random.Generator) -> Array:
+    """Indices drawn without replacement, with chances in proportion to the weights."""
+    return np.argsort(rng.exponential(size=len(weights)) / (weights + np.float64(1e-300)))[:count]
+
+
+def gram_root(gram: Array) -> Array:
+    """Features that have exactly this Gram matrix."""
+    values, vectors = np.linalg.eigh(gram)
+    return vectors * np.sqrt(np.maximum(values, 0))
+
+
+def row_products(features: Sequence[Array], compress: bool = False) -> Array:
+    """Features of the product kernel. `compress` keeps their Gram matrix in at most one column for each row."""
+    if compress and math.prod(own.shape[1] for own in features) > len(features[0]):
+        return gram_root(reduce(np.multiply, (own @ own.T for own in features)))
+    return reduce(lambda left, right: np.einsum("ni,nj->nij", left, right).reshape(len(left), -1), features)
+
+
+def pivoted_cholesky(
+    kernel: Kernel, pool: Points, weights: Array, tolerance: float, most: int, rng: np.random.Generator
+) -> tuple[Array, Array, Array, float]:
+    """Randomly pivoted Cholesky in blocks (Chen et al., 2022).
+
+    Returns the pivots, the matrix that turns kernel values at the pivots into features, the pool's
+    features, and the variance they miss. Random pivots cover the bulk; greedy ones would chase outliers.
+    """
+    residual = kernel.diagonal(pool).astype(float)
+    # What rounding leaves of a row that the pivots explain.
+    noise = 4e-15 * residual
+    factor, projection, pivots = np.empty((len(pool), 0)), np.empty((0, 0)), np.empty(0, int)
+    captured = 0.0
+    while factor.shape[1] < most and len(pivots) < 4 * most + 64:
+        mass = np.where(residual > noise, residual, 0) * weights
+        if mass.sum() <= tolerance * captured or not mass.any():
+            break
+        # Blocks grow with the factor, which keeps their number small.
+        count = min(max(8, factor.shape[1] // 2), most - factor.shape[1], int(np.count_nonzero(mass)))
+        new = weighted_draws(mass, count, rng)
+        columns = kernel.gram(pool, pool.take(new)) - factor @ factor[new].T
+        values, vectors = np.linalg.eigh(columns[new])
+        if values[-1] <= noise[new].max():
+            residual[new] = 0
+            continue
+        # Weak directions of a block are noisy; a later block finds them again.
+        strong = values > max(1e-4 * values[-1], noise[new].max())
+        whitening = vectors[:, strong] / np.sqrt(values[strong])
+        added = columns @ whitening
+        carried = -projection @ (factor[new].T @ whitening)
+        projection = np.block([[projection, carried], [np.zeros((count, factor.shape[1])), whitening]])
+        factor, pivots = np.hstack([factor, added]), np.append(pivots, new)
+        residual -= np.einsum("ij,ij->i", added, added)
+        captured += float((weights @ (added - weights @ added) ** 2).sum())
+    return pivots, projection, factor, float(np.maximum(residual, 0) @ weights)
+
+
+def nystrom_projection(kernel: Kernel, landmarks: Points, floor: float) -> Array:
+    """Turns kernel values at the landmarks into features, without directions under `floor` of the strongest."""
+    values, vectors = np.linalg.eigh(kernel.gram(landmarks, landmarks))
+    strong = values > floor * values[-1]
+    return vectors[:, strong] / np.sqrt(values[strong])
+
+
+def _fourier_basis(kernel: Kernel, pool: Points, count: int, rng: np.random.Generator) -> FourierBasis:
+    if pool.codes.shape[1] or pool.texts:
+        raise InputError("--features fourier needs numeric columns. Use --features nystrom or cholesky.")
+    scales = kernel.frequency_scales(rng, count) / kernel.bandwidth
+    return FourierBasis(rng.standard_normal((pool.numeric.shape[1], count)) * scales)
+
+
+def fit_features(
+    kernel: Kernel,
+    pool: Points,
+    weights: Array,
+    method: str,
+    tolerance: float,
+    most: int,
+    rng: np.random.Generator,
+) -> tuple[FeatureMap, Array]:
+    """The map, and the pool's own features. At most `most` of them, or fewer if they reach the tolerance."""
+    weights = weights / weights.sum()
+    basis: Landmarks | FourierBasis
+    missed = 0.0
+    if method == "fourier":
+        basis = _fourier_basis(kernel, pool, (most + 1) // 2, rng)
+        projection = np.eye(2 * basis.frequencies.shape[1]) / np.sqrt(basis.frequencies.shape[1])
+        factor = basis(pool) @ projection
+    elif method == "nystrom":
+        basis = Landmarks(kernel, pool.take(weighted_draws(weights, most, rng)))
+        projection = nystrom_projection(kernel, basis.points, 1e-8)
+        factor = basis(pool) @ projection
+        missed = max(float(weights @ (kernel.diagonal(pool) - (factor**2).sum(axis=1))), 0.0)
+    else:
+        # Spare landmarks and a quarter of the tolerance here leave room for the principal directions to choose.
+        landmarks = most + most // 2 + 8
+        chosen, projection, factor, missed = pivoted_cholesky(kernel, pool, weights, tolerance / 4, landmarks, rng)
+        basis = Landmarks(kernel, pool.take(chosen))
+    if not factor.shape[1]:
+        basis, projection = Landmarks(kernel, pool.take(slice(1))), np.zeros((1, 1))
+        factor = np.zeros((len(pool), 1))
+
+    mean = weights @ factor
+    factor -= mean
+    weighted = factor * np.sqrt(weights)[:, None]
+    variances, directions = np.linalg.eigh(weighted.T @ weighted)
+    variances, directions = np.maximum(variances[::-1], 0), directions[:, ::-1]
+    remaining = np.append(np.cumsum(variances[::-1])[::-1], 0)
+    kept = int(np.clip(np.count_nonzero(remaining > 0.75 * tolerance * remaining[0]), 1, most))
+    directions = directions[:, :kept]
+    error = (remaining[kept] + missed) / (remaining[0] + missed or 1)
+    if method == "fourier":
+        # Random features err in both directions, by about this much.
+        error = max(error, (len(projection) / 2) ** -0.5)
+    fitted = FeatureMap(basis, projection @ directions, mean @ directions, variances[:kept], float(error))
+    return fitted, factor @ directions

@@ -1,0 +1,109 @@
+"""Dates and times in their usual spellings, as seconds since 1970 (UTC), or since midnight for a time alone."""
+
+import re
+from datetime import date
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from kerneltest.data.columns import Array
+
+_MONTHS = [
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+]
+_CLOCK = (
+    r"(?i)^(?P<day>.*?)[ T,]*(?:\b|T)(?P<h>\d{1,2}):(?P<m>[0-5]\d)(?::(?P<s>[0-6]\d(?:[.,]\d+)?))? ?(?P<half>[ap]m)?"
+    r" ?(?:Z|UTC|GMT)?(?:(?P<sign>[-+])(?P<zh>\d\d):?(?P<zm>\d\d)?)?$"
+)
+_YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)|(\d{4})[-/](\d\d)")
+_YEAR_LAST = re.compile(r"(\d\d?)[-/](\d\d?)[-/](\d{4}|\d\d)|(\d\d?)\. ?(\d\d?)\. ?(\d{4})|(\d\d)\.(\d\d)\.(\d\d)")
+_WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
+_SECONDS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+
+
+def _year(text: str) -> int:
+    return int(text) if len(text) == 4 else int(text) + (2000 if int(text) < 69 else 1900)
+
+
+def _parts(text: str, order: str) -> tuple[int, int, int]:
+    if found := _YEAR_FIRST.fullmatch(text):
+        year, month, day = [int(part) for part in [*filter(None, found.groups()), "1"]][:3]
+        return year, month, day
+    if found := _YEAR_LAST.fullmatch(text):
+        first, second, last = filter(None, found.groups())
+        return (_year(last), int(second), int(first)) if order == "dmy" else (_year(last), int(first), int(second))
+    words = re.split(r"[-/., ]+", re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", _WEEKDAY.sub("", text.lower())))
+    (name,) = (word for word in words if not word.isdecimal())
+    (month,) = (number for number, full in enumerate(_MONTHS, 1) if len(name) >= 3 and full.startswith(name))
+    numbers = sorted((word for word in words if word.isdecimal()), key=lambda word: len(word) == 4)
+    day_text, year_text = ["1", *numbers] if len(numbers) == 1 and len(numbers[0]) == 4 else numbers
+    return _year(year_text), month, int(day_text)
+
+
+def _midnight(text: str | None, order: str) -> float:
+    if not text:
+        return np.nan if text is None else 0.0
+    try:
+        return (date(*_parts(text, order)) - date(1970, 1, 1)).days * 86400.0 if len(text) < 40 else np.nan
+    except ValueError:
+        return np.nan
+
+
+def temporal_seconds(values: pa.Array) -> Array:
+    """An Arrow timestamp, date, time or duration in one unit, with missing values kept missing."""
+    if pa.types.is_date(values.type):
+        values = values.cast(pa.timestamp("ms"))
+    ticks = values.cast(pa.int32() if pa.types.is_time32(values.type) else pa.int64())
+    return ticks.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False) / _SECONDS[values.type.unit]
+
+
+def parse_dates(strings: pa.Array, order: str) -> Array:
+    """NaN where a string is missing or is no date."""
+    for zone in (None, "UTC"):
+        try:
+            strings[:50].cast(pa.timestamp("us", zone))
+            return temporal_seconds(strings.cast(pa.timestamp("us", zone)))
+        except pa.ArrowInvalid:
+            continue
+    clock = pc.extract_regex(strings, _CLOCK)
+
+    def number(name: str) -> Array:
+        text = pc.replace_substring(pc.fill_null(pc.struct_field(clock, name), ""), ",", ".")
+        return pc.utf8_lpad(text, 1, "0").cast(pa.float64()).to_numpy()
+
+    def equals(name: str, value: str) -> Array:
+        return pc.equal(pc.utf8_lower(pc.fill_null(pc.struct_field(clock, name), "")), value).to_numpy(False)
+
+    hours = np.where(equals("half", ""), number("h"), number("h") % 12 + 12 * equals("half", "pm"))
+    offset = (3600 * number("zh") + 60 * number("zm")) * np.where(equals("sign", "-"), -1, 1)
+    # Few of the days differ, however many of the times do.
+    days = pc.coalesce(pc.struct_field(clock, "day"), strings).dictionary_encode(null_encoding="encode")
+    midnights = np.array([_midnight(text, order) for text in days.dictionary.to_pylist()])
+    return midnights[days.indices.to_numpy()] + 3600 * hours + 60 * number("m") + number("s") - offset
+
+
+def guess_date_order(distinct: pa.Array, forced: str | None) -> tuple[str, str | None] | None:
+    """None if these are no dates. Otherwise the order, and a value that stays ambiguous, if any."""
+    head = distinct[:200]
+    if max(np.isfinite(parse_dates(head, order)).mean() for order in ("dmy", "mdy")) <= 0.5:
+        return None
+    if forced:
+        return forced, None
+    day_first, month_first = parse_dates(distinct, "dmy"), parse_dates(distinct, "mdy")
+    lead = np.isfinite(day_first).sum() - np.isfinite(month_first).sum()
+    differ = np.flatnonzero(np.abs(day_first - month_first) > 0)
+    example = distinct[int(differ[0])].as_py() if len(differ) and not lead else None
+    # Dates with dots are written day first.
+    return "mdy" if lead < 0 else "dmy", None if example and "." in example[:3] else example

@@ -1,0 +1,89 @@
+"""NumPy arrays, Series and DataFrames as tables."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from kerneltest.errors import InputError, quoted
+from kerneltest.io.source import Raw, Source
+
+
+def columns_of(value: Any, stem: str) -> list[tuple[str, Any]]:
+    """Named 1-D columns. Those of a bare array are named after the argument: x, or x0, x1 and so on."""
+    if isinstance(value, pa.Table):
+        return list(zip(value.column_names, value.columns))
+    if isinstance(value, pd.DataFrame | Mapping):
+        return [(str(name), column) for name, column in value.items()]
+    if isinstance(value, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
+        name = getattr(value, "name", None)
+        return [(stem if name is None else str(name), value)]
+    if isinstance(value, str):
+        raise InputError(f"{stem} is the text {quoted(value)}. Pass values, or name the table with data=.")
+    array = value if isinstance(value, np.ndarray) else np.asarray(value, dtype=object)
+    array = np.asarray(array) if isinstance(array, np.matrix) else array
+    if array.ndim not in (1, 2) or (array.ndim == 2 and not array.shape[1]):
+        raise InputError(f"{stem} must be a 1-D or 2-D array, a Series or a DataFrame; its shape is {array.shape}.")
+    if array.dtype.names:
+        return [(name, array[name]) for name in array.dtype.names]
+    if array.ndim == 1 or array.shape[1] == 1:
+        return [(stem, array.reshape(-1))]
+    return [(f"{stem}{index}", array[:, index]) for index in range(array.shape[1])]
+
+
+def _to_arrow(name: str, values: Any) -> pa.Array | pa.ChunkedArray:
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values
+    kind = getattr(values, "dtype", None)
+    if isinstance(kind, np.dtype) and kind.kind == "c":
+        raise InputError(f"column {quoted(name)} holds complex numbers. Pass its real and imaginary parts.")
+    if isinstance(kind, np.dtype) and kind.kind == "f":
+        return pa.array(np.ma.filled(np.ma.asarray(values).astype(float), np.nan))
+    if isinstance(kind, pd.SparseDtype):
+        return _to_arrow(name, np.asarray(values))
+    try:
+        converted = pa.array(values, from_pandas=True)
+        if not isinstance(getattr(converted.type, "value_type", converted.type), pa.BaseExtensionType):
+            return converted
+    except (pa.ArrowException, OverflowError, TypeError):
+        pass
+    # Mixed objects, periods and intervals are read as a file's cells would be.
+    return pa.array([None if pd.isna(item) is True else str(item) for item in values], pa.string())
+
+
+class FrameSource(Source):
+    def __init__(self, label: str, columns: Sequence[tuple[str, Any]]) -> None:
+        super().__init__(label, [name for name, _ in columns], decimal=None)
+        self.columns = dict(columns)
+        lengths = {len(values): name for name, values in columns}
+        if len(lengths) > 1:
+            listed = ", ".join(f"{name} has {length:,}" for length, name in lengths.items())
+            raise InputError(f"the columns differ in length: {listed}.")
+
+    def read(self, names: Sequence[str], remote: bool) -> Raw:
+        if remote:
+            raise InputError("scheduler= needs a Parquet path, which workers can read in parts.")
+        return Raw.of(pa.table({name: _to_arrow(name, self.columns[name]) for name in names}))
+
+
+def gather(arguments: Mapping[str, Any]) -> tuple[FrameSource, dict[str, list[str]]]:
+    """Several arguments as one table, paired by position, and each argument's columns in it."""
+    columns: dict[str, Any] = {}
+    groups: dict[str, list[str]] = {}
+    for stem, value in arguments.items():
+        if value is None:
+            continue
+        groups[stem] = []
+        for name, values in columns_of(value, stem):
+            if name in groups[stem]:
+                raise InputError(f"{stem} has more than one column named {quoted(name)}. Rename one of them.")
+            # The same column twice keeps its name, so that it is refused as at the command line.
+            while name in columns and not _to_arrow(name, columns[name]).equals(_to_arrow(name, values)):
+                name = f"{stem}.{name}"
+            columns[name] = values
+            groups[stem].append(name)
+        if not groups[stem]:
+            raise InputError(f"{stem} has no columns.")
+    return FrameSource("the data", list(columns.items())), groups

@@ -1,0 +1,128 @@
+"""One table's columns as the variables of a test."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from kerneltest.data.columns import CATEGORY, Rows
+from kerneltest.data.dataset import MIN_ROWS, Dataset
+from kerneltest.data.parallel import Mapper
+from kerneltest.errors import InputError, listing, quoted
+from kerneltest.io.kinds import ID
+from kerneltest.io.source import Source
+from kerneltest.io.survey import UNTESTABLE, Survey
+from kerneltest.settings import ReadSettings, flag_of
+
+# All the pairs of 500 columns.
+MAX_PAIRS = 125_000
+# Names and globs for each variable.
+Names = Mapping[str, Sequence[str]]
+# A method's arguments: `data`, and each variable's columns.
+Loaded = dict[str, Any]
+
+
+def check_kind_options(sources: Sequence[Source], used: Sequence[str], settings: ReadSettings) -> None:
+    for name in settings.as_ or {}:
+        found = [source.find(name) for source in sources]
+        if not any(found):
+            raise InputError(sources[0].not_found(name))
+        if not any(each in used or each == source.find(settings.time or "") for each, source in zip(found, sources)):
+            raise InputError(f"--as names {quoted(name)}, which this test does not use. Leave it out.")
+
+
+def untestable(name: str, kind: str) -> InputError:
+    way_out = f"Leave it out, or pass --as {name}=text to compare spellings." if kind == ID else "Leave it out."
+    return InputError(f"column {quoted(name)} {UNTESTABLE[kind]}. {way_out}")
+
+
+def require_rows(data: Dataset, label: str) -> None:
+    if data.n < MIN_ROWS:
+        dropped = f" after dropping {data.n_dropped:,} with missing values" if data.n_dropped else ""
+        raise InputError(f"{label} has {data.n} rows{dropped}; the test needs at least {MIN_ROWS}.")
+
+
+def _label_range(name: str, rows: Rows) -> list[int]:
+    codes = rows[name].values[rows[name].values >= 0]
+    return [codes.min(), codes.max()] if len(codes) else []
+
+
+def is_constant(data: Dataset, name: str) -> bool:
+    column = data.sample[name]
+    if column.numeric:
+        low, high = data.extremes.get(name, (0, 0))
+        # 0.1 + 0.2 beside 0.3 is one value.
+        return high - low <= 4e-16 * max(abs(low), abs(high))
+    present = column.values[~column.missing()]
+    if (present != present[:1]).any():
+        return False
+    if column.kind == CATEGORY and not data.whole:
+        return len(np.unique(data.sum(partial(_label_range, name), "Checking"))) <= 1
+    return True
+
+
+def _flag(variable: str) -> str:
+    return re.sub(r"(\d+)$", r" #\1", flag_of(variable))
+
+
+def load_columns(source: Source, variables: Names, settings: ReadSettings, mapper: Mapper | None) -> Loaded:
+    """The rows that are complete in every variable."""
+    groups = {variable: source.select(names) for variable, names in variables.items()}
+    owners: dict[str, str] = {}
+    for variable, names in groups.items():
+        for name in names:
+            if (owner := owners.setdefault(name, variable)) != variable:
+                flags = f"{_flag(owner)} and {_flag(variable)}"
+                raise InputError(f"column {quoted(name)} is in both {flags}. Keep it in one.")
+    check_kind_options([source], list(owners), settings)
+    survey = Survey.of(source, list(owners), settings, mapper)
+    readings = survey.with_labels(survey.readings)
+    for name, reading in readings.items():
+        if reading.kind in UNTESTABLE:
+            raise untestable(name, reading.kind)
+    data = survey.dataset({name: (name, reading) for name, reading in readings.items()}, list(owners), settings.seed)
+    require_rows(data, source.label)
+    return {"data": data, **groups}
+
+
+def _without_constants(data: Dataset, groups: Names, notes: Sequence[str] = ()) -> Loaded:
+    constant = [name for names in groups.values() for name in names if is_constant(data, name)]
+    notes = [*data.notes, *notes, *([f"Left out as constant: {listing(constant, 20)}."] if constant else [])]
+    kept = {variable: [name for name in names if name not in constant] for variable, names in groups.items()}
+    return {"data": replace(data, notes=notes), **kept}
+
+
+def load_variables(source: Source, variables: Names, settings: ReadSettings, mapper: Mapper | None) -> Loaded:
+    """As `load_columns`, without the constant ones."""
+    groups = load_columns(source, variables, settings, mapper)
+    loaded = _without_constants(groups.pop("data"), groups)
+    for variable, names in groups.items():
+        if not loaded[variable] and variable != "given":
+            shown = listing([quoted(name) for name in names])
+            raise InputError(f"column {shown} is constant on the rows used, so {_flag(variable)} has nothing to test.")
+    return loaded
+
+
+def load_pairs(source: Source, variables: Names, settings: ReadSettings, mapper: Mapper | None) -> Loaded:
+    """Columns that are tested two at a time: no row is dropped for one of them, and untestable ones are left out."""
+    key = source.find(settings.key)
+    y = source.select(variables["y"]) if "y" in variables else []
+    x = source.select(variables["x"]) if "x" in variables else [source.column(n) for n in source.names if n != key]
+    x = [name for name in x if name not in y]
+    if (pairs := len(x) * len(y) if y else math.comb(len(x), 2)) > MAX_PAIRS:
+        raise InputError(f"scan takes at most {MAX_PAIRS:,} pairs, and this is {pairs:,}. Narrow it with --x or --y.")
+    check_kind_options([source], x + y, settings)
+    survey = Survey.of(source, x + y, settings, mapper)
+    readings = survey.with_labels(survey.readings)
+    notes = [f"Left out {name}: it {UNTESTABLE[r.kind]}." for name, r in readings.items() if r.kind in UNTESTABLE]
+    usable = {name: (name, reading) for name, reading in readings.items() if reading.kind not in UNTESTABLE}
+    data = survey.dataset(usable, [], settings.seed)
+    require_rows(data, source.label)
+    loaded = _without_constants(data, {"x": [n for n in x if n in usable], "y": [n for n in y if n in usable]}, notes)
+    if y and not loaded["y"]:
+        raise InputError("--y has nothing to test. " + " ".join(loaded["data"].notes))
+    return loaded

@@ -1,0 +1,132 @@
+"""Numbers as people write them: decimal commas, thousands marks, currency signs, per cents and units."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from kerneltest.data.columns import Array
+
+# Missing in a numeric, date or boolean column. In a column of words they are words.
+MISSING_WORDS = (
+    "",
+    "na",
+    "n/a",
+    "nan",
+    "-nan",
+    "nat",
+    "null",
+    "none",
+    "nil",
+    "#n/a",
+    "<na>",
+    "\\n",
+    "-",
+    "–",
+    "—",
+    "--",
+    "?",
+    ".",
+)
+_CURRENCY = r"[$€£¥₹]"
+_GROUPED = r"[1-9]\d{{0,2}}(?:{mark}\d{{2,3}})*{mark}\d{{3}}"
+
+
+def _pattern(decimal: str) -> str:
+    point, thousands = (r"\.", r"[, ']") if decimal == "." else (",", r"[. ']")
+    whole = rf"(?:\d+|{_GROUPED.format(mark=thousands)})"
+    return rf"^[-+]?(?:{whole}(?:{point}\d*)?|{point}\d+)(?:[eE][-+]?\d+)?$"
+
+
+_PATTERNS = {mark: _pattern(mark) for mark in ".,"}
+
+
+def shown_decimal_mark(cells: Iterable[str]) -> str | None:
+    """The decimal mark, if some cells can be read in only one way and none in only the other."""
+    readings = {tuple(mark for mark in ".," if re.match(_PATTERNS[mark], cell)) for cell in cells}
+    certain = [marks[0] for marks in readings if len(marks) == 1]
+    return certain[0] if len(certain) == 1 else None
+
+
+def matches(strings: pa.Array, pattern: str) -> Array:
+    return pc.fill_null(pc.match_substring_regex(strings, pattern), False).to_numpy(zero_copy_only=False)
+
+
+def without_missing_words(strings: pa.Array) -> pa.Array:
+    return pc.if_else(pc.is_in(pc.utf8_lower(strings), pa.array(MISSING_WORDS)), None, strings)
+
+
+def plain_numbers(strings: pa.Array) -> Array | None:
+    """The values, if every string is a number as a program would write it."""
+    try:
+        # A failing cast goes through the whole array first.
+        pc.cast(strings[:50], pa.float64())
+        return pc.cast(strings, pa.float64()).to_numpy(zero_copy_only=False)
+    except pa.ArrowInvalid:
+        return None
+
+
+def _bare(strings: pa.Array, unit: str) -> pa.Array:
+    steps = [
+        ("[\u00a0\u202f\u2009]", " "),
+        ("’", "'"),
+        ("[−–]", "-"),
+        (r"^\((.*)\)$", r"-\1"),
+        (rf"^([-+]?) ?(?:[A-Z]{{0,2}}{_CURRENCY}|USD|EUR|GBP|CHF) ?", r"\1"),
+        (rf" ?(?:{_CURRENCY}|%{'|' + re.escape(unit) if unit else ''})$", ""),
+        (r"^([\d.,' ]+)-$", r"-\1"),
+    ]
+    for pattern, replacement in steps:
+        strings = pc.replace_substring_regex(strings, pattern, replacement)
+    return strings
+
+
+@dataclass(frozen=True)
+class NumberStyle:
+    decimal: str = "."
+    unit: str = ""
+
+    def parse(self, strings: pa.Array) -> Array:
+        """NaN where a string is missing or is no number."""
+        if self.decimal == "." and (plain := plain_numbers(strings)) is not None:
+            return plain
+        bare = _bare(strings, self.unit)
+        digits = pc.replace_substring_regex(bare, "[, ']" if self.decimal == "." else "[. ']", "")
+        readable = pc.if_else(matches(bare, _PATTERNS[self.decimal]), pc.replace_substring(digits, ",", "."), None)
+        values = pc.cast(readable, pa.float64()).to_numpy(zero_copy_only=False)
+        return np.where(matches(strings, "%$"), values / 100, values)
+
+
+@dataclass(frozen=True)
+class NumberGuess:
+    style: NumberStyle
+    # Which of the strings are numbers in that style.
+    readable: Array
+    # A value that can be read in two ways, if nothing settles which.
+    ambiguous: str | None = None
+
+
+def guess_numbers(distinct: pa.Array, file_decimal: str | None, forced: str | None) -> NumberGuess:
+    unit = _shared_unit(distinct)
+    bare = _bare(distinct, unit)
+    point, comma = (matches(bare, _PATTERNS[mark]) for mark in ".,")
+    decimal = forced or ("." if point.sum() > comma.sum() else "," if comma.sum() > point.sum() else file_decimal)
+    ambiguous = None
+    if decimal is None:
+        commas, points = point & matches(bare, ","), point & matches(bare, r"\.")
+        # 1.234 beside 987 may be either; among 1.200 and 5.678 alone, a wrong guess only changes the unit.
+        unsure = commas if commas.any() else points if points.sum() < point.sum() and points.sum() > 2 else commas
+        ambiguous = distinct[int(np.argmax(unsure))].as_py() if unsure.any() else None
+    return NumberGuess(NumberStyle(decimal or ".", unit), comma if decimal == "," else point, ambiguous)
+
+
+def _shared_unit(distinct: pa.Array) -> str:
+    """A suffix such as "kg" on every value."""
+    if len(distinct) < 10:
+        return ""
+    found = pc.extract_regex(distinct, r"^[-+]?[\d.,]+ ?(?P<unit>[\pL°][\pL/²³]{0,4})$")
+    units = pc.unique(pc.struct_field(found.drop_null(), "unit"))
+    return units[0].as_py() if len(units) == 1 and found.null_count < 0.1 * len(distinct) else ""

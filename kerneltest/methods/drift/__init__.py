@@ -1,0 +1,1 @@
+"""`drift`: whether two tables come from one distribution."""

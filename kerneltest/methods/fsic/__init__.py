@@ -1,0 +1,1 @@
+"""`fsic`: where two variables depend on each other."""

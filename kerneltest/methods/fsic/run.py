@@ -1,0 +1,143 @@
+"""The linear-time independence test that also says where the dependence is."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from kerneltest.data.columns import Array, Rows
+from kerneltest.data.dataset import MIN_ROWS, Dataset
+from kerneltest.data.order import SERIAL_FEATURES, KeyRanges, looks_serial
+from kerneltest.data.streams import row_uniforms, stream
+from kerneltest.errors import InputError
+from kerneltest.features.coordinates import Coordinates, fingerprint
+from kerneltest.features.encoder import Encoder, Features, Scale
+from kerneltest.features.lowrank import FeatureMap, Landmarks
+from kerneltest.features.points import Points
+from kerneltest.methods.fsic.details import FsicDetails, Placed, describe_locations, location_picture
+from kerneltest.methods.fsic.search import optimised_locations, random_locations
+from kerneltest.methods.outcome import conclude, named
+from kerneltest.nulls.choose import choose_null
+from kerneltest.nulls.family import either_way
+from kerneltest.nulls.pvalues import Decision
+from kerneltest.result import Result
+from kerneltest.settings import FeatureSettings, LocationSettings, NullSettings
+from kerneltest.statistics.covariance import CrossCovariance, Hypothesis, encode_each, measure
+from kerneltest.statistics.nfsic import Nfsic, with_products
+
+# More rows than this hardly move the locations, and serve better in the test.
+_MOST_TRAINING_ROWS = 8000
+# A series trains on this many stretches, so that both parts see its early and its late rows.
+_SERIES_STRETCHES = 2
+
+
+def _not_among(positions: Array, rows: Rows) -> Array:
+    return ~np.isin(rows.position, positions)
+
+
+def _in_other_units(units: KeyRanges, training: Array, rows: Rows) -> Array:
+    return ~training[units(rows)]
+
+
+def _split(data: Dataset, fraction: float, null: NullSettings) -> tuple[Array, Dataset]:
+    """Which sampled rows train, and the rest. Rows that depend on each other stay together, or the test would leak."""
+    sample, rng = data.sample, stream(null.seed, "training rows")
+    if null.rows == "independent":
+        count = min(round(fraction * data.n), _MOST_TRAINING_ROWS)
+        order = rng.permutation(data.n) if data.whole else np.argsort(row_uniforms(sample.position, null.seed, "split"))
+        held_out = partial(_not_among, sample.position[order[:count]])
+    else:
+        units = KeyRanges.fit(sample)
+        count = len(units.starts) + 1
+        place = np.arange(count) * _SERIES_STRETCHES % count if null.rows == "series" else rng.permutation(count)
+        held_out = partial(_in_other_units, units, place < fraction * count)
+    training, rest = ~held_out(sample), data.where(held_out)
+    if min(training.sum(), len(rest.sample)) < MIN_ROWS:
+        raise InputError(
+            f"fsic needs at least {MIN_ROWS} rows each to train and to test, and has {training.sum()} and "
+            f"{len(rest.sample)}. Change --train-fraction, or use --no-optimize or indep."
+        )
+    return training, rest
+
+
+def _on_ranks(coordinates: Coordinates) -> bool:
+    """One column is searched on its ranks, where a narrow location has as many rows in a tail as in the middle."""
+    return coordinates.ranked and len(coordinates.names) == 1
+
+
+def _encoder(coordinates: Coordinates, locations: Landmarks, points: Points, tested: Dataset) -> Encoder:
+    """Kernel values at the locations, standardised on `points`, which are the tested sample's."""
+    values = locations(points)
+    # A location that no tested row comes near says nothing.
+    mean, spread = values.mean(axis=0), np.where(values.std(axis=0) > 1e-9, values.std(axis=0), 1.0)
+    standardised = FeatureMap(locations, np.diag(1 / spread), mean / spread, np.ones(len(spread)), 0.0)
+    encoder = Encoder(coordinates, [Scale(standardised, "locations", on_ranks=_on_ranks(coordinates))], {1: 0})
+    if coordinates.coded:
+        return replace(encoder, table=encoder.at(coordinates.level_points(), tested.sample))
+    return replace(encoder, fitted=(tested.sample, Features([(values - mean) / spread])))
+
+
+def _with_products(encoders: Sequence[Encoder], rows: Rows) -> list[Features]:
+    return [Features([with_products(own.matrices[0])], own.codes) for own in encode_each(encoders, rows)]
+
+
+def fsic(
+    data: Dataset,
+    x: Sequence[str],
+    y: Sequence[str],
+    *,
+    search: LocationSettings,
+    features: FeatureSettings,
+    null: NullSettings,
+) -> Result[FsicDetails]:
+    """Null: x is independent of y. NFSIC (Jitkrittum et al., 2017), tested on rows that the training never saw."""
+    spaces = [Coordinates.fit(data, columns, features) for columns in (x, y)]
+    # Scaling thousands of columns is the main cost, so the sample is scaled once.
+    sampled = [own.points(data.sample).as_ranks() if _on_ranks(own) else own.points(data.sample) for own in spaces]
+    streams = [partial(stream, null.seed, "locations", fingerprint(data.sample, columns)) for columns in (x, y)]
+    glimpses = (random_locations(own, SERIAL_FEATURES, rng())(own) for own, rng in zip(sampled, streams))
+    serial = null.rows == "auto" and looks_serial(*glimpses)
+    runs: dict[str, tuple[list[Landmarks], list[Encoder], CrossCovariance]] = {}
+
+    def decide(null: NullSettings) -> Decision:
+        rngs, tested, points = [rng() for rng in streams], data, sampled
+        if search.no_optimize:
+            chosen = [random_locations(own, search.locations, rng) for own, rng in zip(sampled, rngs)]
+        else:
+            training, tested = _split(data, search.train_fraction, null)
+            thinned = np.flatnonzero(training)[:: -(-training.sum() // _MOST_TRAINING_ROWS)]
+            chosen = optimised_locations([own.take(thinned) for own in sampled], search.locations, rngs)
+            points = [own.take(~training) for own in sampled]
+        encoders = [_encoder(space, locations, own, tested) for space, locations, own in zip(spaces, chosen, points)]
+        hypothesis = Hypothesis(0, 1, {(0, 0): 1}, Nfsic(search.locations))
+        (test,) = measure(tested, partial(_with_products, encoders), [hypothesis], null)
+        runs[null.rows] = chosen, encoders, test
+        return choose_null(replace(test, serial=serial), null).decide(null.alpha)
+
+    outcome = either_way(decide, serial, null)
+    chosen, encoders, test = runs[outcome.settings.rows]
+    assert isinstance(test.statistic, Nfsic)
+    spreads = np.sqrt(test.x.variances[0] * test.y.variances[0])
+    correlations = (test.matrices[0] / np.where(spreads > 0, spreads, np.inf))[: search.locations]
+    places = [Placed.of(encoder, own, points, data.sample) for encoder, own, points in zip(encoders, chosen, sampled)]
+    return conclude(
+        "fsic",
+        data,
+        outcome,
+        method="nfsic-med" if search.no_optimize else "nfsic-opt",
+        hypothesis=f"{named(x)} is independent of {named(y)}",
+        # The largest squared correlation at a location, less its mean under independence.
+        effect=np.clip((np.max(correlations**2) * (test.n - 1) - 1) / (test.n - 2), 0, 1),
+        settings={
+            "scale": features.scale,
+            "kernel": "gaussian",
+            "bandwidths": {name: own.kernel.bandwidth for name, own in zip("xy", chosen)},
+            "locations": search.locations,
+            "regulariser": test.statistic.regulariser,
+            "train_rows": data.n - test.n,
+            "test_rows": test.n,
+        },
+        details=FsicDetails(locations=describe_locations(places, correlations, test.n)),
+        picture=location_picture(places, correlations, data.sample),
+    )

@@ -1,0 +1,1 @@
+"""`gof`: whether a model fits."""

@@ -1,0 +1,93 @@
+"""The coordinates in which `gof` runs, and the scales that it uses."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import ndtri
+
+from kerneltest.data.columns import Array
+from kerneltest.data.dataset import SAMPLE_ROWS
+from kerneltest.errors import InputError
+from kerneltest.features.kernels import Gaussian, make_kernel
+from kerneltest.features.lowrank import pivoted_cholesky
+from kerneltest.features.points import MEDIAN_ROWS, Points, median_distance, pair_distances
+from kerneltest.features.stein import ColumnSteinFeatures, DrawDifferences, Scored, SteinFeatures
+from kerneltest.methods.gof.support import Support
+from kerneltest.models.base import Model
+from kerneltest.settings import FeatureSettings
+
+# Of the median distance. The MMD only has to see the weights of modes, and a column's own kernel its shape.
+_FRACTIONS, _MMD_FRACTIONS, _COLUMN_FRACTIONS = (1, 1 / 2, 1 / 4, 1 / 8, 1 / 16), (1, 1 / 4), (1, 1 / 3)
+# One wild value must not squash a column, so this part of each tail is pulled in.
+_TRIMMED = 1 / 50
+# A column's own landmarks: quantiles of a normal half as wide again as the data.
+_COLUMN_GRID = 1.5 * ndtri((np.arange(16)[:, None] + 0.5) / 16)
+
+
+@dataclass(frozen=True)
+class Standardiser:
+    """The map from data to test coordinates: onto the whole line, then centred and scaled."""
+
+    support: Support
+    centre: Array
+    spread: Array
+
+    @classmethod
+    def fit(cls, support: Support, x: Array, settings: FeatureSettings) -> Self:
+        line = support.to_line(x)[0]
+        if settings.bandwidth == "auto":
+            line = np.sort(line[:: max(1, len(line) // SAMPLE_ROWS)], axis=0)
+            tail = int(_TRIMMED * len(line))
+            trimmed = np.clip(line, line[tail], line[-1 - tail])
+            line = np.where(trimmed[0] < trimmed[-1], trimmed, line)
+        spread = np.ones(x.shape[1]) if settings.scale == "none" else line.std(axis=0)
+        return cls(support, line.mean(axis=0), np.where(spread > 0, spread, 1.0))
+
+    def __call__(self, x: Array) -> Array:
+        return (self.support.to_line(x)[0] - self.centre) / self.spread
+
+    def restore(self, scaled: Array, column: int) -> Array:
+        return self.support.from_line(scaled * self.spread[column] + self.centre[column], column)
+
+    def scored(self, x: Array, score: Array, model: Model | None, draws: int, rng: np.random.Generator) -> Scored:
+        """With this many draws from the model for each row."""
+        line, line_score = self.support.to_line(x, score)
+        drawn = self(self.support.draw(model, rng, draws * len(x))) if model and draws else np.empty(0)
+        return Scored((line - self.centre) / self.spread, line_score * self.spread, drawn.reshape(draws, *x.shape))
+
+
+def choose_scales(
+    x: Array, method: str, sampleable: bool, finest: float, settings: FeatureSettings, rng: np.random.Generator
+) -> list[SteinFeatures]:
+    """`finest` is the narrowest bandwidth that rounding leaves usable."""
+    kernel, kind = make_kernel(settings.kernel), DrawDifferences if method == "mmd" else SteinFeatures
+    if not (kernel.radial if method == "mmd" else kernel.smooth):
+        raise InputError(f"the {kernel} kernel cannot be used here. Use --kernel imq or gaussian.")
+    some = x[rng.permutation(len(x))[:MEDIAN_ROWS]]
+    median = median_distance(pair_distances(Points.of(some))) or 1.0
+    if settings.bandwidth != "auto":
+        return [kind(kernel.at(median if isinstance(settings.bandwidth, str) else settings.bandwidth))]
+    widths = [median * fraction for fraction in _FRACTIONS if median * fraction >= finest] or [finest]
+    scales = [kind(kernel.at(width)) for width in widths]
+    if method != "mmd" and x.shape[1] > 1 and not settings.exact:
+        # In many dimensions no row has near neighbours, but each column's own shape is plain to see.
+        unit = float(np.median(some.std(axis=0)))
+        scales += [ColumnSteinFeatures(kernel.at(unit * f)) for f in _COLUMN_FRACTIONS if unit * f >= finest]
+    if method == "auto" and sampleable:
+        # The score cannot see how mass is shared between far-apart modes.
+        scales += [DrawDifferences(kernel.at(median * fraction), weight=0.5) for fraction in _MMD_FRACTIONS]
+    return scales
+
+
+def with_landmarks(
+    scales: list[SteinFeatures], pool: Array, dense: bool, most: int, rng: np.random.Generator
+) -> list[SteinFeatures]:
+    """`pool` must not be the tested rows themselves: a row that is also a landmark would stand out."""
+    finest = Gaussian(bandwidth=min(scale.kernel.bandwidth for scale in scales))
+    chosen = pivoted_cholesky(finest, Points.of(pool), np.full(len(pool), 1 / len(pool)), 1e-4, most, rng)[0][:most]
+    grid = _COLUMN_GRID * np.median(pool.std(axis=0))
+    return [
+        scale if dense and scale.name == scales[0].name else scale.at(grid if scale.name == "columns" else pool[chosen])
+        for scale in scales
+    ]

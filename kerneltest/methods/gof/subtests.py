@@ -1,0 +1,86 @@
+"""The discrepancies that `gof` measures, and how a model's datasets are simulated."""
+
+from functools import partial
+
+import numpy as np
+
+from kerneltest.data.columns import Array
+from kerneltest.data.streams import stream
+from kerneltest.errors import InputError
+from kerneltest.features.points import MEDIAN_ROWS
+from kerneltest.features.stein import DrawDifferences, Scored
+from kerneltest.methods.gof.sample import Sample
+from kerneltest.methods.gof.scales import Standardiser, choose_scales, with_landmarks
+from kerneltest.methods.gof.support import Support
+from kerneltest.models.base import Model
+from kerneltest.settings import FeatureSettings, NullSettings
+from kerneltest.statistics.discrepancy import FORMED_ROWS, Discrepancy, Simulator, measure_discrepancies
+
+# Projecting out more than this takes minutes.
+MAX_PARAMETERS = 2000
+# Up to this many rows, Gram matrices are as quick as features.
+_DENSE_ROWS = 1000
+# Below these sizes the null is simulated; above, sign flips are accurate.
+_SIMULATED_ROWS, _ROWS_PER_PARAMETER = 300, 100
+# A model that fails to fit its own draws this often in a row is hopeless.
+_FIT_ATTEMPTS = 20
+
+
+def _needs_simulation(model: Model, x: Array, parameters: int) -> bool:
+    if parameters > MAX_PARAMETERS:
+        raise InputError(
+            f"gof fits at most {MAX_PARAMETERS:,} parameters, not {parameters:,}. Fix some, or use fewer columns."
+        )
+    return len(x) < max(_SIMULATED_ROWS, _ROWS_PER_PARAMETER * parameters) or not model.regular(x)
+
+
+def _simulated(model: Model, support: Support, rows: int, draws: int, settings: FeatureSettings, number: int) -> Scored:
+    rng = stream(settings.seed, "simulation", number)
+    for _ in range(_FIT_ATTEMPTS):
+        x = support.draw(model, rng, rows)
+        try:
+            fitted = model.fit(x, rng) if model.free else model
+        except (InputError, np.linalg.LinAlgError):
+            # The data could be fitted, so only datasets that can be are comparable with it.
+            continue
+        return Standardiser.fit(support, x, settings).scored(x, fitted.score(x), fitted, draws, rng)
+    raise InputError(f"{model.name} cannot be fitted reliably to so few rows. Fix some parameters, or add rows.")
+
+
+def discrepancies(
+    sample: Sample, standard: Standardiser, method: str, settings: FeatureSettings, null: NullSettings
+) -> list[Discrepancy]:
+    model, (n, d), rng = sample.model, sample.x.shape, stream(null.seed, "model draws")
+    parameters = model.parameter_scores(sample.x[:1]).shape[1] if model and model.free else 0
+    simulate = bool(model and _needs_simulation(model, sample.x, parameters)) and null.rows in ("auto", "independent")
+    # Under four steps wide, a kernel sees the grid of values whose scores cannot be redrawn.
+    finest = 0.0 if model else 4 * float(np.max(sample.steps / standard.spread))
+    scales = choose_scales(standard(sample.x), method, model is not None, finest, settings, rng)
+    # More draws for each row make the MMD less noisy, as far as they are cheap.
+    draws = int(np.clip(FORMED_ROWS // n, 1, 2 if simulate else 8)) * isinstance(scales[-1], DrawDifferences)
+    scored = standard.scored(sample.x, sample.score, model, draws, rng)
+
+    pool = scored.x[rng.permutation(n)[:MEDIAN_ROWS]]
+    pool = pool + 0.25 * min(scale.kernel.bandwidth for scale in scales) * rng.standard_normal(pool.shape)
+    if model:
+        drawn = sample.support.draw(model, rng, MEDIAN_ROWS)
+        own = (Standardiser.fit(sample.support, drawn, settings) if simulate else standard)(drawn)
+        pool = own if n <= FORMED_ROWS else np.vstack([own, pool])
+    # A few landmarks drawn from the model cover one column, and refitting needs their speed.
+    covered = settings.bandwidth == "auto" and model is not None and (d == 1 or simulate)
+    dense = settings.exact or (n <= _DENSE_ROWS and not settings.rank and not covered)
+    most = settings.rank or (32 if d == 1 and simulate else 64 if d == 1 or simulate else 128)
+    scales = with_landmarks(scales, pool, dense, most, rng)
+
+    def fit_scores(rows: Array) -> Array:
+        # With nearly as many parameters as rows nothing would be left after projecting.
+        return model.parameter_scores(sample.x[rows]) if model and 0 < 2 * parameters < n else np.empty((len(rows), 0))
+
+    simulator = None
+    if model and simulate:
+        # The statistic has settled at fifty rows a parameter, and flips are off by little at ten.
+        size, close = min(n, max(2000, 50 * parameters)), n >= max(_SIMULATED_ROWS, 10 * parameters)
+        simulator = Simulator(
+            partial(_simulated, model, sample.support, size, draws, settings), size, bool(model.free), close
+        )
+    return measure_discrepancies(sample.rows, scored, scales, fit_scores, simulator, null)

@@ -1,0 +1,1 @@
+"""`indep`: whether two variables are independent, perhaps given others."""

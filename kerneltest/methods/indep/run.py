@@ -1,0 +1,71 @@
+"""Independence of two variables by HSIC, COCO or RDC."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from kerneltest.data.dataset import Dataset
+from kerneltest.errors import InputError
+from kerneltest.features.copula import fit_copula_encoder
+from kerneltest.features.encoder import ScaleWeights
+from kerneltest.features.fitting import fit_encoder
+from kerneltest.methods.indep.conditional import conditional
+from kerneltest.methods.indep.details import IndepDetails, witness_picture
+from kerneltest.methods.outcome import conclude, describe_features, named
+from kerneltest.methods.scales import HSIC_SCALES, describe_scales
+from kerneltest.nulls.family import Family
+from kerneltest.result import Result
+from kerneltest.settings import FeatureSettings, NullSettings
+from kerneltest.statistics.covariance import Hypothesis, encode_each, measure
+from kerneltest.statistics.norms import TopSingularValue
+
+# COCO takes a singular value decomposition for every resample and scale, so it has fewer scales and features.
+_COCO_SCALES: ScaleWeights = {(1, 1): 4, (1 / 2, 1 / 2): 1, (1 / 4, 1 / 4): 1, (1 / 8, 1 / 8): 1}
+_COCO_RANK = 48
+_SCALES: dict[str, ScaleWeights] = {"hsic": HSIC_SCALES, "coco": _COCO_SCALES, "rdc": {(1, 1): 1}}
+
+
+def indep(
+    data: Dataset,
+    x: Sequence[str],
+    y: Sequence[str],
+    given: Sequence[str] = (),
+    *,
+    method: str,
+    features: FeatureSettings,
+    null: NullSettings,
+) -> Result[IndepDetails]:
+    """Null: x is independent of y. HSIC and COCO are from Gretton et al. (2005, 2007)."""
+    if given and method != "hsic":
+        raise InputError("--method is not used with --given. Leave it out.")
+    if given:
+        return conditional(data, x, y, given, features, null)
+    if method == "rdc":
+        features.refuse("with --method rdc", "kernel", "bandwidth", "exact", "features", "scale", "text_kernel")
+        encoders = [fit_copula_encoder(data, columns, features) for columns in (x, y)]
+    else:
+        most = _COCO_RANK if method == "coco" and not features.rank else None
+        names = [name for pair in _SCALES[method] for name in pair]
+        encoders = [fit_encoder(data, columns, features, names, most) for columns in (x, y)]
+    hypothesis = Hypothesis.of(encoders, _SCALES[method])
+    hypothesis = hypothesis if method == "hsic" else replace(hypothesis, statistic=TopSingularValue())
+    (test,) = measure(data, partial(encode_each, encoders), [hypothesis], null)
+    outcome = Family([test], null).outcome
+
+    best, described = outcome.decision.scale, describe_scales(encoders, test)
+    settings = describe_features(features, [described[best]["x"], described[best]["y"]])
+    if method == "rdc":
+        settings = {"scale": features.scale, "approximation": settings["approximation"] | {"features": "random sines"}}
+    return conclude(
+        "indep",
+        data,
+        outcome,
+        method=method,
+        hypothesis=f"{named(x)} is independent of {named(y)}",
+        effect=test.effect(),
+        settings={**settings, "scales": described, "strongest_scale": best},
+        details=IndepDetails(singular_values=np.linalg.svd(test.matrices[best], compute_uv=False)[:10].tolist()),
+        picture=witness_picture(data, x, y, test, best),
+    )

@@ -1,0 +1,1 @@
+"""`interaction`: whether three or more variables split into independent groups."""

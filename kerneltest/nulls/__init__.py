@@ -1,0 +1,1 @@
+"""Null distributions, one a file, and the rule that chooses between them."""

@@ -1,0 +1,135 @@
+"""Which null distribution a sub-test gets. docs/methods.md has the same rules as a table."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from kerneltest.errors import InputError
+from kerneltest.nulls.flips import series_blocks, sign_flips
+from kerneltest.nulls.limit import limit
+from kerneltest.nulls.permutation import cluster_permutations, current_rows, permutations, within_levels
+from kerneltest.nulls.pvalues import LargestPvalue, MarkovBound, Null
+from kerneltest.nulls.routes import cheapest_route
+from kerneltest.nulls.shifts import SHIFT_ROWS, shifts
+from kerneltest.nulls.simulation import simulation
+from kerneltest.settings import MAX_RESAMPLES, NullSettings
+from kerneltest.statistics.covariance import CrossCovariance
+from kerneltest.statistics.discrepancy import Discrepancy
+from kerneltest.statistics.subtest import Subtest
+
+# Under this many rows, permuting is quick whatever the features.
+_LIMIT_ROWS = 1000
+# The limit is trusted at level 0.05 when this many rows carry a statistic. A close call at a stricter level
+# needs more, up to tenfold. A p-value this far under the level is no close call, even if the limit's tail is inexact.
+_EFFECTIVE_ROWS, FAR_BEYOND = 50, 1e-4
+# A scale with less than this share of the level cannot do much harm, and needs a fifth as many rows.
+_MINOR_SHARE, _MINOR_SLACK = 0.15, 5
+# Nanoseconds a resample up to which permuting beats giving up the scales that the limit cannot serve.
+_AFFORDABLE = 3e6
+# Neighbouring blocks this alike mean a trend or a random walk, which sign flips cannot handle.
+_LONG_MEMORY = 0.3
+# With fewer rows carrying the statistic, sign flips take an empty cell of rare values for a finding.
+_FLIPPED_ROWS = 5
+# A batch under this part of the rows has too few stretches to flip.
+_SHORT_BATCH = 1 / 20
+# Sign flips that are only roughly right still settle a statistic this many times their threshold.
+_PLAIN_MISFIT = 4
+
+
+def choose_null(test: Subtest, settings: NullSettings) -> Null:
+    """`settings.rows` is `independent`, `series` or `clusters`."""
+    if isinstance(test, Discrepancy):
+        return _against_a_model(test, settings)
+    assert isinstance(test, CrossCovariance)
+    if not _varying(test):
+        return MarkovBound(0.0, 0.0)
+    if settings.null == "bootstrap":
+        return _flips(test, settings)
+    if settings.rows == "clusters":
+        return _clusters(test, settings)
+    if settings.rows == "series":
+        return _series(test, settings)
+    if test.shrinkage:
+        return _residuals(test, settings)
+    return _independent(test, settings)
+
+
+def _varying(test: CrossCovariance) -> list[int]:
+    return [scale for scale, (i, j) in enumerate(test.pairs) if test.x.trace(i) * test.y.trace(j) > 0]
+
+
+def _against_a_model(test: Discrepancy, settings: NullSettings) -> Null:
+    if settings.null in ("permutation", "asymptotic"):
+        raise InputError(f"gof has no {settings.null} null. Leave out --null.")
+    flips = sign_flips(test, settings)
+    if not test.simulator or settings.rows != "independent" or settings.null == "bootstrap":
+        return flips
+    rough = flips.decide(settings.alpha)
+    plain = test.simulator.flips_are_close and rough.statistic > _PLAIN_MISFIT * rough.threshold
+    return flips if plain else simulation(test, test.simulator, settings)
+
+
+def _flips(test: CrossCovariance, settings: NullSettings) -> Null:
+    flips = sign_flips(test, settings, test.shrinkage or 1)
+    if min(test.effective_rows(scale) for scale in range(len(test.pairs))) >= _FLIPPED_ROWS:
+        return flips
+    return LargestPvalue([flips, _independent(test, replace(settings, null="auto"))])
+
+
+def _clusters(test: CrossCovariance, settings: NullSettings) -> Null:
+    if test.two_sample and np.isin(current_rows(test) / test.units.rows, (0, 1)).all():
+        return cluster_permutations(test, settings)
+    return _flips(test, settings)
+
+
+def _series(test: CrossCovariance, settings: NullSettings) -> Null:
+    enough_shifts = min(test.n, SHIFT_ROWS) * settings.level >= (2 if test.two_sample else 1)
+    if enough_shifts and test.n <= SHIFT_ROWS and not test.two_sample and not test.shrinkage:
+        return shifts(test, settings)
+    if enough_shifts and series_blocks(test.units, settings.level)[1] > _LONG_MEMORY:
+        return shifts(test, settings)
+    if not (enough_shifts and test.shared and test.x.complete):
+        return _flips(test, settings)
+    if test.y.shares.min() < _SHORT_BATCH:
+        return shifts(test, settings)
+    # Shifts alone favour the observed label when the series jumps where the tables meet.
+    return LargestPvalue([shifts(test, settings), _flips(test, settings)])
+
+
+def _residuals(test: CrossCovariance, settings: NullSettings) -> Null:
+    if settings.null == "asymptotic" or (settings.null == "permutation" and test.strata is None):
+        raise InputError(f"--null {settings.null} is not valid for these --given columns. Leave it out.")
+    return _flips(test, settings) if test.strata is None else within_levels(test, test.strata, settings)
+
+
+def _served_by_limit(test: CrossCovariance, varying: list[int], settings: NullSettings) -> list[int]:
+    slack = np.where(test.weights < _MINOR_SHARE, _MINOR_SLACK, 1)
+    slack[varying[0]] = 1
+    margins = {scale: test.effective_rows(scale) * slack[scale] / _EFFECTIVE_ROWS for scale in varying}
+    served = [scale for scale in varying if margins[scale] >= 1]
+    if not served or not 1 / MAX_RESAMPLES < settings.level < 0.05:
+        return served
+    pvalue = limit(test, served, settings).decide(settings.alpha).pvalue
+    close = FAR_BEYOND * settings.level < pvalue < 3 * settings.level
+    return [scale for scale in served if not close or margins[scale] >= min((0.05 / settings.level) ** 0.5, 10)]
+
+
+def _independent(test: CrossCovariance, settings: NullSettings) -> Null:
+    varying = _varying(test)
+    if settings.null == "asymptotic":
+        return limit(test, varying, settings)
+    insisted = settings.null == "permutation" or test.n < _LIMIT_ROWS or (test.shared and test.x.complete)
+    accurate = [] if insisted else _served_by_limit(test, varying, settings)
+    if accurate == varying:
+        return limit(test, accurate, settings)
+    route = cheapest_route(test.x, test.y, test.pairs, test.statistic)
+    if varying[0] in accurate and (route is None or route.cost > _AFFORDABLE):
+        return limit(test, accurate, settings)
+    if route:
+        return permutations(test, route, settings)
+    if insisted:
+        raise InputError(f"{test.n:,} rows are too many to permute. Leave out --null permutation.")
+    if route := cheapest_route(test.x, test.y, test.pairs[:1], test.statistic):
+        main = replace(test, observed=test.observed[:1], tolerance=test.tolerance[:1], weights=test.weights[:1])
+        return permutations(main, route, settings)
+    return MarkovBound(float(test.observed[0]), test.statistic.null_mean(test.x, test.y, test.pairs[0]))

@@ -1,0 +1,163 @@
+"""From statistics at several scales and their resamples to one p-value and a threshold."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from kerneltest.data.columns import Array
+from kerneltest.statistics.subtest import Subtest
+
+# A p-value is never 0, so that its logarithm is a number.
+SMALLEST_P = 1e-300
+
+
+@dataclass(frozen=True)
+class Decision:
+    pvalue: float
+    statistic: float
+    threshold: float
+    # The scale with the strongest evidence.
+    scale: int
+    null: str
+    resamples: int = 0
+    # That scale's null distribution, for plots.
+    draws: Array = field(default_factory=lambda: np.empty(0), repr=False)
+
+    def agreeing(self, alpha: float) -> "Decision":
+        """Rounding must not put the statistic and the p-value on different sides."""
+        if self.pvalue <= alpha:
+            return replace(self, threshold=min(self.threshold, math.nextafter(self.statistic, -math.inf)))
+        return replace(self, threshold=max(self.threshold, self.statistic))
+
+
+class Null:
+    """A sub-test's observed statistics, one a scale, with their distribution if the null hypothesis holds."""
+
+    def decide(self, alpha: float) -> Decision:
+        raise NotImplementedError
+
+    def only(self, scales: range) -> "Null":
+        """For some of the scales alone, if it can tell them apart."""
+        return self
+
+    def adjusted(self, scales: int) -> Array:
+        """Each scale's p-value allowing for all the others, or 0 where it cannot tell them apart."""
+        return np.zeros(scales)
+
+
+@dataclass(frozen=True)
+class Resampled(Null):
+    """Known by the statistics of each resample."""
+
+    observed: Array
+    draws: Array
+    weights: Array
+    # Differences this small are ties.
+    tolerance: Array
+    name: str
+    # For a null that adds scales of its own, the caller's scale that each stands for.
+    reported_as: Sequence[int] = ()
+
+    @classmethod
+    def of(cls, test: Subtest, name: str) -> "Resampled":
+        """With no draws yet."""
+        return cls(test.observed, np.empty((0, len(test.observed))), test.weights, test.tolerance, name)
+
+    def only(self, scales: range) -> "Resampled":
+        if scales.stop > len(self.observed):
+            return self
+        kept = list(scales)
+        return Resampled(self.observed[kept], self.draws[:, kept], self.weights[kept], self.tolerance[kept], self.name)
+
+    @cached_property
+    def _lines(self) -> tuple[Array, Array, Array]:
+        """Each scale's weighted log p-value as a line through two upper quantiles: anchor, slope and height.
+
+        Unlike ranks, the line goes on past the largest resample, so strong evidence at one lightly weighted
+        scale is not capped. The quantiles treat the observed row like any other, which keeps the test exact.
+        """
+        # The tail beyond the second quantile is eight times that beyond the first.
+        pooled = np.sort(np.vstack([self.observed, self.draws]), axis=0)
+        high, low = pooled[int(0.975 * len(self.draws))], pooled[int(0.8 * len(self.draws))]
+        varies = pooled[-1] - pooled[0] > self.tolerance
+        spread = np.abs(pooled - pooled.mean(axis=0)).mean(axis=0)
+        slope = np.where(high - low > self.tolerance, (high - low) / math.log(8), 4 * spread)
+        tail = np.mean(pooled >= high - self.tolerance, axis=0)
+        return high, np.where(varies, slope, 1.0), np.where(varies, np.log(self.weights / tail), -np.inf)
+
+    def _scores(self, statistics: Array) -> Array:
+        anchor, slope, height = self._lines
+        return (statistics - anchor) / slope + height
+
+    @cached_property
+    def _null_scores(self) -> Array:
+        return np.sort(self._scores(self.draws).max(axis=1))
+
+    @cached_property
+    def _pvalues(self) -> Array:
+        below = np.searchsorted(self._null_scores, self._scores(self.observed - self.tolerance))
+        return (1 + len(self.draws) - below) / (1 + len(self.draws))
+
+    @property
+    def pvalue(self) -> float:
+        return float(self._pvalues.min())
+
+    def adjusted(self, scales: int) -> Array:
+        return self._pvalues[:scales] if scales <= len(self.observed) else np.zeros(scales)
+
+    def decide(self, alpha: float) -> Decision:
+        """The smallest weighted p-value over the scales, calibrated on the same resamples."""
+        count = len(self.draws)
+        best = int(np.argmax(self._scores(self.observed - self.tolerance)))
+        anchor, slope, height = (line[best] for line in self._lines)
+        allowed = int(np.sum(np.arange(1, count + 1) / (1 + count) <= alpha))
+        statistic = threshold = float(self.observed[best])
+        if np.isfinite(height):
+            threshold = float((self._null_scores[-max(allowed, 1)] - height) * slope + anchor + self.tolerance[best])
+        scale = self.reported_as[best] if self.reported_as else best
+        return Decision(self.pvalue, statistic, threshold, scale, self.name, count, self.draws[:, best]).agreeing(alpha)
+
+
+@dataclass(frozen=True)
+class LargestPvalue(Null):
+    """Valid if any one of several nulls is."""
+
+    parts: Sequence[Null]
+
+    def only(self, scales: range) -> Null:
+        return LargestPvalue([part.only(scales) for part in self.parts])
+
+    def adjusted(self, scales: int) -> Array:
+        return np.max([part.adjusted(scales) for part in self.parts], axis=0)
+
+    def decide(self, alpha: float) -> Decision:
+        return max((part.decide(alpha) for part in self.parts), key=lambda decision: decision.pvalue)
+
+
+@dataclass(frozen=True)
+class MarkovBound(Null):
+    """P(T ≥ t) ≤ E[T]/t: blunt, but valid where neither resampling nor the limit is to be had."""
+
+    observed: float
+    mean: float
+
+    def decide(self, alpha: float) -> Decision:
+        pvalue = max(self.mean / self.observed, SMALLEST_P) if self.observed > self.mean > 0 else 1.0
+        return Decision(pvalue, self.observed, self.mean / alpha, 0, "markov-bound").agreeing(alpha)
+
+
+def holm(pvalues: Sequence[float]) -> Array:
+    """Adjusted p-values that control the chance of any false rejection."""
+    order = np.argsort(pvalues, kind="stable")
+    stepped = np.asarray(pvalues)[order] * (len(order) - np.arange(len(order)))
+    return np.minimum(np.maximum.accumulate(stepped), 1)[np.argsort(order)]
+
+
+def benjamini_hochberg(pvalues: Sequence[float]) -> Array:
+    """Adjusted p-values that control the false discovery rate."""
+    order = np.argsort(pvalues, kind="stable")
+    stepped = np.asarray(pvalues)[order] * len(order) / np.arange(1, len(order) + 1)
+    return np.minimum(np.minimum.accumulate(stepped[::-1])[::-1], 1)[np.argsort(order)]

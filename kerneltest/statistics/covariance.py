@@ -1,0 +1,217 @@
+"""The cross-covariance of two variables' features, measured in one pass over the rows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cache, partial
+from typing import Self
+
+import numpy as np
+
+from kerneltest.data.columns import Array, Rows
+from kerneltest.data.dataset import Dataset
+from kerneltest.data.moments import Moments, Units, sum_moments
+from kerneltest.data.order import SERIAL_FEATURES, KeyRanges, looks_serial
+from kerneltest.errors import InputError
+from kerneltest.features.encoder import Encoder, Features, ScaleWeights, scale_weights
+from kerneltest.settings import NullSettings
+from kerneltest.statistics.marginal import Marginal
+from kerneltest.statistics.norms import Pair, SquaredNorm, Statistic
+from kerneltest.statistics.subtest import Subtest, UnitSums
+
+# Turns a block of rows into the features of each variable.
+Encode = Callable[[Rows], Sequence[Features]]
+# Feature values held at once: 32 MB for a thread's block, 360 MB for joined sub-tests, 4 GB if the user insists.
+_BLOCK_CELLS, _JOINED_CELLS, _LOADED_CELLS = 4_000_000, 45_000_000, 500_000_000
+
+
+def encode_each(encoders: Sequence[Callable[[Rows], Features]], rows: Rows) -> list[Features]:
+    return [encoder(rows) for encoder in encoders]
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    """Variable x is independent of variable y. It is tested at pairs of their scales, each with a weight."""
+
+    x: int
+    y: int
+    weights: dict[tuple[int, ...], float]
+    statistic: Statistic = field(default_factory=SquaredNorm)
+    # Whether y only says which of two tables a row is from.
+    two_sample: bool = False
+
+    @classmethod
+    def of(cls, encoders: Sequence[Encoder], scales: ScaleWeights, x: int = 0, y: int = 1) -> Self:
+        return cls(x, y, scale_weights([encoders[x], encoders[y]], scales))
+
+    @property
+    def pairs(self) -> list[Pair]:
+        return [(i, j) for i, j in self.weights]
+
+
+@dataclass(kw_only=True)
+class CrossCovariance(Subtest):
+    x: Marginal
+    y: Marginal
+    pairs: list[Pair]
+    # One for each pair of scales.
+    matrices: list[Array]
+    two_sample: bool = False
+    # Whether it joins sub-tests that each need a p-value of their own.
+    shared: bool = False
+    # For a regression's residuals: the factor by which their variance understates the errors'.
+    shrinkage: float | None = None
+    # Each row's level, if the regression only took out the levels' means.
+    strata: Array | None = None
+
+    def effect(self) -> float:
+        """HSIC(x,y) / sqrt(HSIC(x,x) HSIC(y,y)), each less its mean under permutation; the largest scale's."""
+        effects = [0.0]
+        for (i, j), matrix in zip(self.pairs, self.matrices):
+            own = [one.overlap(v, v) - one.trace(v) ** 2 / (self.n - 1) for one, v in ((self.x, i), (self.y, j))]
+            if own[0] > 1e-6 * self.x.overlap(i, i) and own[1] > 1e-6 * self.y.overlap(j, j):
+                shared = np.sum(matrix**2) - self.x.trace(i) * self.y.trace(j) / (self.n - 1)
+                effects.append(float(shared / np.sqrt(own[0]) / np.sqrt(own[1])))
+        return min(max(effects), 1.0)
+
+    def effective_rows(self, scale: int) -> float:
+        return self.statistic.effective_rows(self.x, self.y, self.pairs[scale])
+
+    @classmethod
+    def joined(cls, subtests: Sequence[Self], weights: Array, null: NullSettings) -> Self | None:
+        """They must share y."""
+        first = subtests[0]
+        if not first.two_sample:
+            return first
+        cells = len(first.x.features) * sum(sum(each.x.features.ranks) for each in subtests)
+        # The limit of each sub-test is quicker than permuting them all, and a sample cannot be permuted.
+        by_limits = null.rows == "independent" and (len(first.x.features) < first.n or null.null == "asymptotic")
+        if by_limits or (cells > _JOINED_CELLS and null.rows != "clusters"):
+            return None
+        offsets = np.cumsum([0] + [len(each.x.variances) for each in subtests])
+        return first._with_scales_of(
+            subtests,
+            weights,
+            x=Marginal.joined([each.x for each in subtests]),
+            pairs=[(int(offset) + i, j) for each, offset in zip(subtests, offsets) for i, j in each.pairs],
+            matrices=[matrix for each in subtests for matrix in each.matrices],
+            shared=True,
+        )
+
+
+def measure(
+    data: Dataset, encode: Encode, hypotheses: Sequence[Hypothesis], null: NullSettings, units: Units | None = None
+) -> list[CrossCovariance]:
+    """Sum over all rows. `units` are needed only where they are not ranges of the rows' key."""
+    sampled = encode(data.sample)
+    serial = [null.rows == "auto" and _serial(sampled[h.x], sampled[h.y], h.two_sample) for h in hypotheses]
+
+    @cache
+    def summed(by_unit: bool) -> Moments:
+        cut = (units or KeyRanges.fit(data.sample)) if by_unit else None
+        if data.whole:
+            return _add_features(hypotheses, Moments(), sampled, cut(data.sample) if cut else np.zeros(data.n, int))
+        computed = sum(sum(features.ranks) for features in sampled if features.codes is None)
+        return sum_moments(data, partial(_add_rows, encode, hypotheses), max(1024, _BLOCK_CELLS // (computed + 1)), cut)
+
+    # A null asks for sums by unit when it needs them, but a large table is spared a second pass.
+    dependent = any(serial) or null.rows in ("series", "clusters") or null.null == "bootstrap"
+    moments = summed(dependent and not data.whole)
+    permuted = null.null == "permutation" and not data.whole and any(each.codes is None for each in sampled)
+    known = _load_all(data, encode, sampled) if permuted else sampled
+    marginals = [Marginal.of(moments, index, features) for index, features in enumerate(known)]
+
+    def one(number: int) -> CrossCovariance:
+        hypothesis = hypotheses[number]
+        x, y = marginals[hypothesis.x], marginals[hypothesis.y]
+        statistic = hypothesis.statistic.bound_to(x, y)
+        matrices = [part.sum(axis=0) for part in _centred(moments, number, hypothesis, sampled).parts]
+        observed = np.array([statistic.value(matrix[None])[0] for matrix in matrices])
+        sizes = (x.trace(i) * y.trace(j) for i, j in hypothesis.pairs)
+        return CrossCovariance(
+            n=x.n,
+            statistic=statistic,
+            observed=observed,
+            tolerance=np.array([statistic.tolerance(value, size) for value, size in zip(observed, sizes)]),
+            weights=np.array(list(hypothesis.weights.values())),
+            serial=serial[number],
+            x=x,
+            y=y,
+            pairs=hypothesis.pairs,
+            matrices=matrices,
+            sum_units=lambda: _centred(summed(True), number, hypothesis, sampled),
+            two_sample=hypothesis.two_sample,
+        )
+
+    return [one(number) for number in range(len(hypotheses))]
+
+
+def _serial(x: Features, y: Features, two_sample: bool) -> bool:
+    if two_sample:
+        return looks_serial(x.rows(0, SERIAL_FEATURES), within=y.codes)
+    return looks_serial(x.rows(0, SERIAL_FEATURES), y.rows(0, SERIAL_FEATURES))
+
+
+def _load_all(data: Dataset, encode: Encode, sampled: Sequence[Features]) -> Sequence[Features]:
+    cells = data.n * sum(sum(features.ranks) for features in sampled)
+    if cells > _LOADED_CELLS:
+        raise InputError(
+            f"--null permutation on {data.n:,} rows needs about {cells * 8 / 1e9:,.0f} GB. "
+            "Leave it out, or lower --rank."
+        )
+    return encode(data.collect())
+
+
+def _add_rows(encode: Encode, hypotheses: Sequence[Hypothesis], moments: Moments, rows: Rows, unit: Array) -> None:
+    _add_features(hypotheses, moments, encode(rows), unit)
+
+
+def _add_features(
+    hypotheses: Sequence[Hypothesis], moments: Moments, variables: Sequence[Features], unit: Array
+) -> Moments:
+    for index, features in enumerate(variables):
+        if features.codes is None:
+            moments.add(("squares", index), np.concatenate([np.einsum("ij,ij->j", m, m) for m in features.matrices]))
+        else:
+            moments.add(("levels", index), np.bincount(features.codes, minlength=len(features.matrices[0])))
+    for label, rows in moments.each_unit(unit):
+        own = [features.take(rows) for features in variables]
+        for index, features in enumerate(own):
+            moments.add(("total", index, label), _total(features))
+        for number, hypothesis in enumerate(hypotheses):
+            lefts, rights = _operands(own[hypothesis.x], own[hypothesis.y])
+            for i, j in hypothesis.pairs:
+                right = rights[j].astype(lefts[i].dtype, copy=False)
+                moments.add(("cross", number, i, j, label), hypothesis.statistic.cross(lefts[i], right[:, None])[0])
+    return moments
+
+
+def _total(features: Features) -> Array:
+    if features.codes is None or len(features.matrices[0]) > len(features):
+        return np.concatenate([np.ones(len(features), matrix.dtype) @ matrix for matrix in features.all_rows()])
+    counts = np.bincount(features.codes, minlength=len(features.matrices[0])).astype(float)
+    return np.concatenate([counts @ matrix for matrix in features.matrices])
+
+
+def _operands(x: Features, y: Features) -> tuple[Sequence[Array], Sequence[Array]]:
+    if x.codes is not None and y.codes is not None:
+        height, width = len(x.matrices[0]), len(y.matrices[0])
+        # Repeated values share their features, so a count table stands in for the rows. Gathering one row's
+        # features costs as much as some thirty of its cells.
+        if height * width < 30 * len(x):
+            table = np.bincount(x.codes * np.int64(width) + y.codes, minlength=height * width)
+            return x.matrices, y.split(table.reshape(height, width).astype(float) @ np.hstack(y.matrices))
+    return x.all_rows(), y.all_rows()
+
+
+def _centred(moments: Moments, number: int, hypothesis: Hypothesis, variables: Sequence[Features]) -> UnitSums:
+    """Each unit's sums as they would be for features centred on the whole table."""
+    rows, cross = moments.by_unit("rows"), hypothesis.statistic.cross
+    raw = [variables[index].split(moments.by_unit("total", index)) for index in (hypothesis.x, hypothesis.y)]
+    means = [[total.sum(axis=0) / rows.sum() for total in own] for own in raw]
+    x, y = ([total - np.outer(rows, mean) for total, mean in zip(*own)] for own in zip(raw, means))
+    parts = []
+    for i, j in hypothesis.pairs:
+        part = moments.by_unit("cross", number, i, j) - cross(means[0][i][None], raw[1][j][None])
+        swapped = cross(means[1][j][None], x[i][None])
+        parts.append((part - (swapped if swapped.ndim == 2 else swapped.swapaxes(1, 2))) / rows.sum())
+    return UnitSums(parts, rows, x, y)

@@ -1,0 +1,60 @@
+"""What every measured statistic offers to the null distributions."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from kerneltest.data.columns import Array
+from kerneltest.settings import NullSettings
+from kerneltest.statistics.norms import Statistic
+
+
+@dataclass(frozen=True)
+class UnitSums:
+    """Sums kept apart for each cluster, or stretch of a series."""
+
+    # For each scale, every unit's part of the mean whose size is the statistic.
+    parts: Sequence[Array]
+    rows: Array
+    # For a cross-covariance, each unit's sums of the centred features of x and of y, at each of their scales.
+    x: Sequence[Array] = ()
+    y: Sequence[Array] = ()
+
+
+@dataclass(kw_only=True)
+class Subtest:
+    """One statistic, at one or more scales."""
+
+    n: int
+    statistic: Statistic
+    observed: Array
+    # Differences this small are ties.
+    tolerance: Array
+    # Each scale's share of the level.
+    weights: Array
+    # Whether the rows look like a series in file order.
+    serial: bool
+    # Called only if a null needs them.
+    sum_units: Callable[[], UnitSums]
+
+    @cached_property
+    def units(self) -> UnitSums:
+        return self.sum_units()
+
+    def _with_scales_of(self, subtests: Sequence[Self], weights: Array, **own: Any) -> Self:
+        def sum_units() -> UnitSums:
+            parts, totals = (
+                [item for each in subtests for item in getattr(each.units, name)] for name in ("parts", "x")
+            )
+            return replace(self.units, parts=parts, x=totals)
+
+        observed, tolerance = (np.concatenate(values) for values in zip(*((s.observed, s.tolerance) for s in subtests)))
+        return replace(self, observed=observed, tolerance=tolerance, weights=weights, sum_units=sum_units, **own)
+
+    @classmethod
+    def joined(cls, subtests: Sequence[Self], weights: Array, null: NullSettings) -> Self | None:
+        """All their scales as one sub-test, to meet the same resamples. None if that would cost too much."""
+        raise NotImplementedError

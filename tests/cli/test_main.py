@@ -1,0 +1,63 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+COMMAND = [sys.executable, "-m", "kerneltest"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code"),
+    [
+        ("", 0),
+        ("--fail-if rejected", 1),
+        ("--fail-if not-rejected", 0),
+        ("--fail-if rejected --min-effect 0.9", 0),
+        ("--fail-if not-rejected --min-effect 0.9", 1),
+        ("--fail-if maybe", 2),
+        ("--nope", 2),
+    ],
+)
+def test_exit_codes(cli, ring, arguments, code):
+    assert cli(*ring, *arguments.split()).code == code
+
+
+def test_inconclusive_says_what_to_do_and_is_no_finding(cli, samples):
+    arguments = ["indep", samples / "penguins.csv", "--x", "island", "--y", "bill_length_mm"]
+    ran = cli(*arguments)
+    assert ran.code == 0 and "--rows independent" in " ".join(ran.out.split())
+    assert cli(*arguments, "--fail-if", "rejected").code == 2
+
+
+@pytest.mark.parametrize(("error", "code"), [(KeyboardInterrupt, 130), (RuntimeError, 2), (MemoryError, 2)])
+def test_only_findings_exit_one(cli, ring, monkeypatch, error, code):
+    def crash(*arguments):
+        raise error
+
+    monkeypatch.setattr("kerneltest.run.run", crash)
+    assert cli(*ring).code == code
+
+
+@pytest.mark.parametrize("extra", [[], ["--json"]])
+def test_closed_pipe(ring, extra):
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run([*COMMAND, *ring, *extra], stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (141, b"")
+
+
+def test_help_imports_no_numerics():
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", *COMMAND[1:], "indep", "--help"], capture_output=True, text=True
+    )
+    assert "Example" in done.stdout and not any(name in done.stderr for name in ("numpy", "pandas", "pyarrow"))
+
+
+def test_progress_bar_only_on_a_terminal(cli, samples, monkeypatch):
+    monkeypatch.setattr("kerneltest.cli.output._QUIET_SECONDS", -1)
+    monkeypatch.setenv("TERM", "xterm")
+    assert cli("scan", samples / "ring.csv").err == ""
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    assert "Pairs" in cli("scan", samples / "ring.csv").err
