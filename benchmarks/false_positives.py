@@ -190,7 +190,7 @@ def trial(name, peer, number):
 
 
 def main():
-    options = harness.arguments(__doc__, "1000, or 300 for slow rows; peers get 100")
+    options = harness.parser(__doc__, "1000, or 300 for slow rows; peers get 100").parse_args()
     harness.heading("True null", "Datasets", "At 0.05", "At 0.01", "Peers at 0.05")
     with harness.pool(options) as workers:
         for name in harness.chosen(CASES, options):

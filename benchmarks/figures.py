@@ -71,7 +71,7 @@ def three_way(workers, repeats):
 
 
 if __name__ == "__main__":
-    arguments = harness.arguments(__doc__, 20)
+    arguments = harness.parser(__doc__, 20).parse_args()
     with harness.pool(arguments) as pool:
         figures = {"linear_time": linear_time, "three_way": three_way}
         for figure_name in harness.chosen(figures, arguments):

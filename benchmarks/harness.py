@@ -11,14 +11,14 @@ from multiprocessing import get_context
 import numpy as np
 
 
-def arguments(description, repeats):
+def parser(description, repeats):
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--only", default="", metavar="REGEX", help="run the rows whose name matches")
     parser.add_argument("--repeats", type=int, help=f"datasets a row (default: {repeats})")
     parser.add_argument("--workers", type=int, default=os.cpu_count())
     parser.add_argument("--no-peers", action="store_true", help="leave out hyppo, dcor and causal-learn")
     parser.add_argument("--text", metavar="CSV", help="aligned sentences, in two columns, for the text rows")
-    return parser.parse_args()
+    return parser
 
 
 def chosen(names, options):

@@ -92,7 +92,7 @@ def other_trial(name, number):
 
 
 def main():
-    options = harness.arguments(__doc__, "500 beside the peers, else 100")
+    options = harness.parser(__doc__, "500 beside the peers, else 100").parse_args()
     tools = [None, *({} if options.no_peers else peers.INDEPENDENCE)]
     with harness.pool(options) as workers:
         harness.heading("indep, n = 300", "kerneltest", *tools[1:])

@@ -328,6 +328,8 @@ def drift(
     current: Table,
     x: Columns | None = None,
     *,
+    ignore: Columns | None = None,
+    skip: Columns | None = None,
     method: Literal["all", "joint"] = "all",
     alpha: float = 0.05,
     fail_if: FailIf = None,
@@ -361,7 +363,9 @@ def drift(
     reference, current : path, DataFrame or array
         The tables. Large files are streamed.
     x : str or list of str, optional
-        Names or globs of the columns to compare. By default, all that the tables share.
+        Names or globs of the columns to compare. By default, all of the reference's.
+    ignore : str or list of str, optional
+        Columns to leave out.
 
     Returns
     -------
@@ -392,6 +396,7 @@ def scan(
     x: Columns | None = None,
     y: Columns | None = None,
     *,
+    ignore: Columns | None = None,
     alpha: float = 0.05,
     fail_if: FailIf = None,
     min_effect: float = 0.0,
@@ -426,6 +431,8 @@ def scan(
         Names or globs of the columns to pair up. By default, all.
     y : str or list of str, optional
         Test each column against these only.
+    ignore : str or list of str, optional
+        Columns to leave out.
 
     Returns
     -------

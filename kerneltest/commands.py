@@ -16,6 +16,7 @@ from kerneltest.settings import (
     OutputSettings,
     ReadSettings,
     Settings,
+    SubtestSettings,
     flag_of,
 )
 
@@ -29,6 +30,8 @@ class Variable:
     required: bool = True
     # If not 0, each use adds a variable, up to this many.
     repeats: int = 0
+    # Whether the null is about these columns, so that the order of their rows matters.
+    tested: bool = True
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,8 @@ class Command:
     loader: str = "load:load_variables"
     # The choices for --method, the default first.
     methods: Sequence[str] = ()
+    # Whether it returns Results, and reads the order of the rows for each of them itself.
+    many_results: bool = False
     own_settings: Mapping[str, type[Settings]] = field(default_factory=dict)
     # Shared options that it does not take, and those for which it has other defaults.
     without: Sequence[str] = ("save_model",)
@@ -84,6 +89,9 @@ class Command:
         if chosen["resamples"] != "auto":
             request.null.require_reach(chosen["resamples"])
         return request
+
+    def tests(self, key: str) -> bool:
+        return any(variable.tested and variable.name == key.rstrip("0123456789") for variable in self.variables)
 
     def refuse_unknown(self, name: str) -> InputError:
         if any(name in command.options for command in COMMANDS.values()):
@@ -145,6 +153,7 @@ def _check_combinations(chosen: Mapping[str, Any]) -> None:
 
 _X = Variable("x", "The first variable: names or globs, with commas between.")
 _Y = Variable("y", "The second variable.")
+_IGNORE = Variable("ignore", "Leave these columns out.", required=False, tested=False)
 _LISTED = [
     Command(
         "indep",
@@ -152,7 +161,7 @@ _LISTED = [
 
         Finds dependence of any shape between numbers, categories, dates, text or embeddings.""",
         "sample_data/penguins.csv --x species --y body_mass_g",
-        [_X, _Y, Variable("given", "Test independence given these columns.", required=False)],
+        [_X, _Y, Variable("given", "Test independence given these columns.", required=False, tested=False)],
         "indep.run:indep",
         methods=("hsic", "coco", "rdc"),
     ),
@@ -193,7 +202,7 @@ _LISTED = [
         "sample_data/waits.csv --x minutes --model gamma",
         [
             Variable("x", "The columns that the model describes."),
-            Variable("score", "Columns that hold the gradient of the log density.", required=False),
+            Variable("score", "Columns that hold the gradient of the log density.", required=False, tested=False),
         ],
         "gof.run:gof",
         finding="the data departs from the model",
@@ -208,15 +217,17 @@ _LISTED = [
         "drift",
         """Has the data changed?
 
-        Compares the columns together, one by one, and by their missing values, and ranks what changed.""",
+        Compares the columns together, one by one, by their missing values and their extremes, and ranks what changed.
+        A lost or retyped column is a change too.""",
         "sample_data/orders_reference.csv sample_data/orders_today.csv",
-        [Variable("x", "The columns to compare.  [default: all shared ones]", required=False)],
+        [Variable("x", "The columns to compare.  [default: all]", required=False), _IGNORE],
         "drift.run:drift",
         finding="the data has changed",
         sought="a change",
         tables={"reference": "reference", "current": "data"},
         loader="compare:load_comparison",
         methods=("all", "joint"),
+        own_settings={"choice": SubtestSettings},
     ),
     Command(
         "scan",
@@ -227,9 +238,11 @@ _LISTED = [
         [
             Variable("x", "The columns to pair up.  [default: all]", required=False),
             Variable("y", "Test each column against these only.", required=False),
+            _IGNORE,
         ],
         "scan:scan",
         loader="load:load_pairs",
+        many_results=True,
         without=("save_model", "scheduler"),
     ),
 ]

@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from kerneltest.io.opening import open_table
 from kerneltest.io.source import Source
 from kerneltest.models.lookup import model_files
 from kerneltest.nulls.pvalues import holm
+from kerneltest.ordering.ways import corrected
 from kerneltest.report.writing import check_outputs
 from kerneltest.result import ERROR, FAILED, INCONCLUSIVE, PASSED, BrokenCheck, CheckResult, Result, Results
 from kerneltest.run import input_files, output_files, run_on, validate
@@ -144,11 +146,11 @@ class _Tables:
 def _as_one(scanned: Results, min_effect: float) -> Result:
     """A scan counts as its most significant pair among those with enough effect."""
     large = [pair for pair in scanned if pair.effect >= min_effect] or list(scanned)
-    pair = min(large, key=lambda each: (each.pvalue_adjusted, each.verdict != INCONCLUSIVE))
+    pair = min(large, key=lambda each: each.pvalue_adjusted)
     details = {**pair.details, "x": pair.x, "y": pair.y, "pairs": [each.to_dict() for each in scanned if each.reject]}
-    if pair.verdict != INCONCLUSIVE:
-        details.pop("pvalue_by_rows", None)
-    return replace(pair, pvalue=pair.pvalue_adjusted, details=details, warnings=scanned.warnings)
+    details.pop("pvalue_by_rows", None)
+    doubt = next((f"for {each.x} and {each.y}, {each.doubt}" for each in large if each.verdict == INCONCLUSIVE), "")
+    return replace(pair, pvalue=pair.pvalue_adjusted, details=details, warnings=scanned.warnings, doubt=doubt)
 
 
 def _run_check(check: Check, tables: _Tables) -> Result | BrokenCheck:
@@ -165,15 +167,12 @@ def run_gate(gate: Gate) -> Results:
     with ExitStack() as cleanup:
         tables = _Tables(gate.checks, cleanup)
         outcomes = [_run_check(check, tables) for check in gate.checks]
+    ran = {index: outcome for index, outcome in enumerate(outcomes) if isinstance(outcome, Result)}
     # A broken check still counts in the family, so that the others' verdicts do not loosen.
-    adjusted = holm([each.pvalue if isinstance(each, Result) else 1.0 for each in outcomes])
-    hopeful = holm([each.least_pvalue if isinstance(each, Result) else 1.0 for each in outcomes])
-    results: list[Result | BrokenCheck] = []
-    for check, outcome, pvalue, least in zip(gate.checks, outcomes, adjusted, hopeful):
-        if isinstance(outcome, Result):
-            policy = check.request.gate
-            values = outcome.corrected(pvalue, least, settings=outcome.settings | {"fail_if": policy.fail_if})
-            outcome = CheckResult(**values, name=check.name).judged(policy.fail_if, policy.min_effect)
-        results.append(outcome)
-    statuses = {result.status for result in results}
-    return Results(results, next(status for status in (ERROR, INCONCLUSIVE, FAILED, PASSED) if status in statuses))
+    for index, (result, pvalue) in zip(ran, corrected(list(ran.values()), partial(holm, count=len(outcomes)))):
+        name, policy = gate.checks[index].name, gate.checks[index].request.gate
+        settings = result.settings | {"fail_if": policy.fail_if}
+        named = result.extended(CheckResult, name=name, pvalue_adjusted=pvalue, settings=settings)
+        outcomes[index] = named.judged(policy.fail_if, policy.min_effect)
+    statuses = {result.status for result in outcomes}
+    return Results(outcomes, next(status for status in (ERROR, INCONCLUSIVE, FAILED, PASSED) if status in statuses))

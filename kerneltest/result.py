@@ -7,6 +7,8 @@ from typing import Any, Generic, NotRequired, Self, TypedDict, TypeVar
 
 SCHEMA_VERSION = 1
 REJECTED, NOT_REJECTED, INCONCLUSIVE = "rejected", "not-rejected", "inconclusive"
+# Opens the warning that gives an inconclusive verdict's cause.
+DOUBTED = "Inconclusive: "
 PASSED, FAILED, ERROR = "passed", "failed", "error"
 
 
@@ -21,6 +23,7 @@ class PairDetails(Details, total=False):
     spearman: float
 
 
+Extended = TypeVar("Extended", bound="Result")
 OwnDetails = TypeVar("OwnDetails", bound=Details)
 
 
@@ -37,6 +40,10 @@ def plain(value: Any) -> Any:
     if isinstance(value, float) and not math.isfinite(value):
         raise ArithmeticError("a result holds a number that is not finite")
     return value
+
+
+def verdict_of(pvalue: float, alpha: float, doubt: str) -> str:
+    return REJECTED if pvalue <= alpha else INCONCLUSIVE if doubt else NOT_REJECTED
 
 
 def _status(results: Sequence["Result"], fail_if: str | None, min_effect: float) -> str:
@@ -81,21 +88,22 @@ class Result(_Json, Generic[OwnDetails]):
     null_distribution: Any = field(default=(), repr=False, compare=False)
     picture: Any = field(default=None, repr=False, compare=False)
 
-    @property
-    def least_pvalue(self) -> float:
-        """The smaller p-value, if the rows were tested both as independent and as a series."""
-        return min(self.details["pvalue_by_rows"].values()) if "pvalue_by_rows" in self.details else self.pvalue
+    # Why "not rejected" would be no answer, and the way out.
+    doubt: str = field(default="", repr=False, compare=False)
 
-    def corrected(self, adjusted: float, least: float, **changes: Any) -> dict[str, Any]:
-        """The fields, with the verdict that `pvalue` and `least_pvalue` give once adjusted for other tests."""
-        unsettled = least <= self.alpha and "pvalue_by_rows" in self.details
-        verdict = REJECTED if adjusted <= self.alpha else INCONCLUSIVE if unsettled else NOT_REJECTED
-        return {item.name: getattr(self, item.name) for item in fields(Result)} | {
-            "pvalue_adjusted": float(adjusted),
-            "verdict": verdict,
-            "reject": verdict == REJECTED,
-            **changes,
-        }
+    def pvalue_as(self, rows: str) -> float:
+        """The p-value for `independent` rows or for a `series`, if the rows were tested as both."""
+        return self.details["pvalue_by_rows"][rows] if "pvalue_by_rows" in self.details else self.pvalue
+
+    def decided(self, pvalue: float | None = None) -> Self:
+        """With the verdict of its own p-value, or of one adjusted for other tests."""
+        verdict = verdict_of(pvalue or self.pvalue, self.alpha, self.doubt)
+        warnings = [warning for warning in self.warnings if not warning.startswith(DOUBTED)]
+        warnings += [DOUBTED + self.doubt] if verdict == INCONCLUSIVE else []
+        return replace(self, reject=verdict == REJECTED, verdict=verdict, warnings=warnings)
+
+    def extended(self, kind: "type[Extended]", **more: Any) -> "Extended":
+        return kind(**{item.name: getattr(self, item.name) for item in fields(Result)} | more)
 
     def judged(self, fail_if: str | None, min_effect: float) -> Self:
         """With the status that a gate gives it."""

@@ -4,11 +4,13 @@ import json
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
 from importlib.util import find_spec
 from pkgutil import resolve_name
 from typing import Any
 
 from kerneltest.commands import Request
+from kerneltest.data.dataset import Dataset
 from kerneltest.errors import InputError
 from kerneltest.features.coordinates import check_settings_fit
 from kerneltest.features.kernels import make_kernel
@@ -18,6 +20,7 @@ from kerneltest.io.delimited import DelimitedSource
 from kerneltest.io.opening import open_table
 from kerneltest.io.source import Source
 from kerneltest.models.lookup import check_model, model_files
+from kerneltest.ordering.ways import in_each_way
 from kerneltest.report.writing import check_outputs, write_whole
 from kerneltest.result import Result, Results
 
@@ -59,7 +62,13 @@ def run_on(request: Request, sources: Sequence[Source]) -> Result | Results:
         check_settings_fit(loaded["data"], request.features)
         # Imported only now, since start-up counts on small tables.
         method = resolve_name(f"kerneltest.methods.{command.function}")
-        result = method(**loaded, **request.own_settings, features=request.features, null=request.null)
+        method = partial(method, **loaded, **request.own_settings, features=request.features)
+        if command.many_results:
+            result = method(null=request.null)
+        else:
+            tables = [value for value in loaded.values() if isinstance(value, Dataset)]
+            tested = [names for key, names in loaded.items() if command.tests(key)]
+            result = in_each_way(lambda data, null: method(data=data, null=null), tables, tested, request.null)
     result = result.judged(request.gate.fail_if, request.gate.min_effect)
     if path := request.outputs.save_model:
         if "model" not in result.details:

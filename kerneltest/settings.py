@@ -1,6 +1,6 @@
 """Every option, defined once for the library, the command and the gate file, in small groups by who needs it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -165,5 +165,16 @@ class ModelSettings(Settings):
         _BOUNDS,
         "COL=LOW:HIGH",
         "The support, for --score or a Python model. Leave an open end empty.",
+        repeated=True,
+    )
+
+
+@dataclass(frozen=True)
+class SubtestSettings(Settings):
+    skip: Sequence[str] | None = _option(
+        None,
+        values.choices("joint", "values", "missing", "extremes", "schema"),
+        "KINDS",
+        "Leave out these kinds of sub-test: joint, values, missing, extremes, schema.",
         repeated=True,
     )

@@ -50,6 +50,16 @@ def choice(*words: str, otherwise: Parser | None = None) -> Parser:
     return parse
 
 
+def choices(*words: str) -> Parser:
+    """Any of the words, with commas between or in a list."""
+
+    def parse(value: Any) -> list[str]:
+        items = value if isinstance(value, list | tuple | set) else [value]
+        return [choice(*words)(word.strip()) for item in items for word in str(item).split(",")]
+
+    return parse
+
+
 def text(value: Any) -> str:
     if not isinstance(value, str | os.PathLike) or not os.fspath(value):
         raise ValueError("text that is not empty")

@@ -11,7 +11,7 @@ import click
 
 from kerneltest import progress
 from kerneltest.report import words
-from kerneltest.result import INCONCLUSIVE, BrokenCheck, CheckResult, Result, Results
+from kerneltest.result import DOUBTED, INCONCLUSIVE, BrokenCheck, CheckResult, Result, Results
 
 # A bar that flashes by is only noise.
 _QUIET_SECONDS = 1.0
@@ -22,16 +22,15 @@ def show(result: Result | Results, as_json: bool) -> str:
     checks = (
         [each for each in result if isinstance(each, CheckResult | BrokenCheck)] if isinstance(result, Results) else []
     )
-    notes = [f"note: {note}" for note in result.warnings]
+    # The table itself gives the cause of an inconclusive verdict.
+    notes = [f"note: {note}" for note in result.warnings if as_json or not note.startswith(DOUBTED)]
     for check in checks:
         if isinstance(check, BrokenCheck):
             notes.append(f"error: {check.name}: {check.error}")
         else:
-            notes += [f"note: {check.name}: {note}" for note in check.warnings]
+            notes += [f"note: {check.name}: {n}" for n in check.warnings if as_json or not n.startswith(DOUBTED)]
     if result.status == INCONCLUSIVE:
-        notes.append(
-            "error: the verdict is inconclusive. Say how the rows relate: --rows independent or --rows series."
-        )
+        notes.append("error: the verdict is inconclusive, which neither passes nor fails.")
     for note in notes:
         click.echo(words.visible(note), err=True)
     if as_json:

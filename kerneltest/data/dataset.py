@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from kerneltest.data.columns import DATE, KEY, NUMBER, Array, Rows, stack
+from kerneltest.data.columns import DATE, KEY, NUMBER, Array, Column, Rows, stack
 from kerneltest.data.parallel import Mapper, thread_map
 from kerneltest.data.streams import row_uniforms
 from kerneltest.progress import track
@@ -108,6 +108,8 @@ class Dataset:
     fraction: float = 1.0
     mapper: Mapper = thread_map
     notes: list[str] = field(default_factory=list)
+    # Reads the table's columns that are not tested, at the given positions.
+    other_columns: Callable[[Array], Sequence[Column]] = field(default=lambda positions: ())
 
     @classmethod
     def scan(

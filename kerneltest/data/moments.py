@@ -20,6 +20,7 @@ class Moments:
     """Named arrays that add up. A sum that is kept for each unit has the unit last in its key."""
 
     arrays: dict[tuple[Any, ...], Array] = field(default_factory=dict)
+    _units: set[int] = field(default_factory=set)
 
     def add(self, key: tuple[Any, ...], value: Array | float) -> None:
         if key in self.arrays:
@@ -30,6 +31,7 @@ class Moments:
     def __iadd__(self, other: "Moments") -> Self:
         for key, value in other.arrays.items():
             self.add(key, value)
+        self._units |= other._units
         return self
 
     def each_unit(self, unit: Array) -> Iterator[tuple[int, Array | slice]]:
@@ -37,12 +39,15 @@ class Moments:
         order = np.argsort(unit, kind="stable") if (unit[1:] < unit[:-1]).any() else None
         ordered = unit if order is None else unit[order]
         for start, stop in pairwise([0, *(np.flatnonzero(ordered[1:] != ordered[:-1]) + 1), len(unit)]):
+            self._units.add(int(ordered[start]))
             self.add(("rows", int(ordered[start])), stop - start)
             yield int(ordered[start]), slice(start, stop) if order is None else order[start:stop]
 
+    def units(self) -> list[int]:
+        return sorted(self._units)
+
     def by_unit(self, *name: Any) -> Array:
-        units = sorted(key[1] for key in self.arrays if key[0] == "rows")
-        return np.stack([self.arrays[*name, unit] for unit in units])
+        return np.stack([self.arrays[*name, unit] for unit in self.units()])
 
 
 Adder = Callable[[Moments, Rows, Array], None]

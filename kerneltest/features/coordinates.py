@@ -3,12 +3,13 @@
 import math
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from kerneltest.data.columns import CATEGORY, EMBEDDING, KEY, TEXT, Array, Column, Rows
 from kerneltest.data.dataset import Dataset
+from kerneltest.data.streams import stream
 from kerneltest.errors import InputError, quoted
 from kerneltest.features.points import MEDIAN_ROWS, Points, median_distance, pair_distances
 from kerneltest.features.scaling import Affine, NormalScores, Scaler, SmoothScores
@@ -43,6 +44,8 @@ class Coordinates:
     categories: dict[str, Sequence[str]]
     texts: tuple[str, ...]
     text_kernel: TextKernel
+    # For a category with too many labels, each label's bucket.
+    buckets: dict[str, Array] = field(default_factory=dict)
 
     @classmethod
     def fit(cls, data: Dataset, names: Sequence[str], settings: FeatureSettings, binned: bool = False) -> "Coordinates":
@@ -59,6 +62,21 @@ class Coordinates:
         texts = tuple(name for name, column in zip(names, columns) if column.kind == TEXT)
         return cls(numeric, categories, texts, text_kernels(settings.text_kernel)[0])
 
+    def bucketed(self, sample: Rows, most: int, seed: int) -> "Coordinates":
+        """Features have room for few labels, and would miss all the others. So rare labels share buckets, at random."""
+        buckets = {}
+        for name, labels in self.categories.items():
+            if len(labels) > most:
+                rng = stream(seed, "buckets", fingerprint(sample, [name]))
+                common = np.bincount(sample[name].values + 1, minlength=len(labels) + 1)[1:] > 2 * len(sample) / most
+                shared = common.sum() + rng.permutation(len(labels)) % (most - common.sum())
+                buckets[name] = np.where(common, np.cumsum(common) - 1, shared).astype(np.int16)
+        return replace(self, buckets=buckets)
+
+    def codes(self, rows: Rows, name: str) -> Array:
+        codes = _recoded(rows[name], self.categories[name])
+        return np.where(codes < 0, -1, self.buckets[name].take(codes, mode="wrap")) if name in self.buckets else codes
+
     def smoothed(self, sample: Rows) -> "Coordinates":
         smooth = {n: SmoothScores.fit(sample[n].values) for n, s in self.numeric.items() if isinstance(s, NormalScores)}
         return replace(self, numeric=self.numeric | smooth)
@@ -73,13 +91,15 @@ class Coordinates:
 
     def points(self, rows: Rows) -> Points:
         scaled = [scaler(rows[name].values) for name, scaler in self.numeric.items()]
-        codes = [_recoded(rows[name], labels) for name, labels in self.categories.items()]
+        codes = [self.codes(rows, name) for name in self.categories]
         texts = tuple(self.text_kernel.vectors(list(rows[name].values)) for name in self.texts)
         return Points(_side_by_side(scaled, len(rows), float), _side_by_side(codes, len(rows), int), texts)
 
     def _level_counts(self) -> list[int]:
         scores = [len(item.scores) for item in self.numeric.values() if isinstance(item, NormalScores)]
-        return scores + [len(labels) + 1 for labels in self.categories.values()]
+        return scores + [
+            int(self.buckets[n].max()) + 2 if n in self.buckets else len(own) + 1 for n, own in self.categories.items()
+        ]
 
     @property
     def coded(self) -> bool:
@@ -94,7 +114,7 @@ class Coordinates:
     def levels(self, rows: Rows) -> Array:
         """Each row's line in `level_points`."""
         digits = [s.levels(rows[name].values) for name, s in self.numeric.items() if isinstance(s, NormalScores)]
-        digits += [rows[name].values + 1 for name in self.categories]
+        digits += [self.codes(rows, name) + 1 for name in self.categories]
         return digits[0] if len(digits) == 1 else np.ravel_multi_index(digits, self._level_counts())
 
     def level_points(self) -> Points:
@@ -178,7 +198,8 @@ class Pool:
             length = sum(len(text) for name in coordinates.texts for text in rows[name].values) / len(rows)
             size = min(size, max(256, int(_POOL_CHARACTERS / (length + 1))))
         order = rng.permutation(len(rows))
-        shuffled = first_seen_codes(distinct_rows(rows, coordinates.names)[order])
+        merged = {name: replace(rows[name], values=coordinates.codes(rows, name)) for name in coordinates.buckets}
+        shuffled = first_seen_codes(distinct_rows(Rows(rows.columns | merged, rows.position), coordinates.names)[order])
         # Reading on until the pool is full finds the rare rows among heavy ties.
         draws = shuffled[: np.argmax(np.append(shuffled, size) >= size)]
         first = np.unique(draws, return_index=True)[1]

@@ -28,6 +28,8 @@ _QUADRATIC_COLUMNS = 12
 # Whitening raises weak directions to the strongest, so it keeps those with this part of its variance, or more.
 # A category's directions are its labels, which are not noise however rare.
 _WHITENED_NUMBERS, _WHITENED_LABELS = 0.25, 0.01
+# As many labels as a main scale has features.
+_MOST_LABELS = 256
 # The usual number of landmarks or frequencies in published comparisons.
 _RANDOM_FEATURES = 100
 
@@ -109,7 +111,7 @@ class _Fitter:
         return dict.fromkeys(names, last) | {1: 0, WHITENED: 0, QUADRATIC: 0, LINEAR: min(1, last)}
 
     def for_category(self, names: Sequence[ScaleName]) -> dict[ScaleName, int]:
-        self.add(Linear(), "0/1", self.points, True)
+        self.add(Linear(), "0/1 on buckets of labels" if self.coordinates.buckets else "0/1", self.points, True)
         return {WHITENED: self.add_whitened(_WHITENED_LABELS)} if WHITENED in names else {}
 
     def for_points(self, names: Sequence[ScaleName]) -> dict[ScaleName, int]:
@@ -166,6 +168,8 @@ def fit_encoder(
     if settings.exact:
         check_exact_size(data.n)
     coordinates = Coordinates.fit(data, columns, settings, binned)
+    if not settings.exact and data.n > _DENSE_ROWS:
+        coordinates = coordinates.bucketed(data.sample, max(settings.rank or 0, _MOST_LABELS), settings.seed)
     fitter, names = _Fitter(data, coordinates, settings, most), list(dict.fromkeys([1, *scales]))
     wanted = names if settings.bandwidth == "auto" else names[:1]
     if len(columns) == 1 and coordinates.texts:

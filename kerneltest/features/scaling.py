@@ -13,6 +13,12 @@ BINS = 512
 _CUTS = np.sort(np.concatenate([np.linspace(0, 1, BINS // 2), ndtr(np.linspace(-3.9, 3.9, BINS // 2))]))
 
 
+def rank_fractions(values: Array) -> Array:
+    """Ranks between 0 and 1, with ties at their middle."""
+    _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return ((np.cumsum(counts) - counts / 2) / len(values))[inverse]
+
+
 @dataclass(frozen=True)
 class NormalScores:
     """A staircase from values to the normal scores of their ranks. The last level stands for missing."""

@@ -1,7 +1,6 @@
 """Two tables' shared columns, read the same way, and how their schemas differ."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +9,8 @@ import numpy as np
 from kerneltest.data.columns import CATEGORY, DATE, NUMBER, TEXT
 from kerneltest.data.dataset import Dataset
 from kerneltest.data.parallel import Mapper
-from kerneltest.errors import InputError, listing, quoted
+from kerneltest.data.ties import with_twins_tied
+from kerneltest.errors import InputError, listing
 from kerneltest.io.kinds import EMPTY, ID, Reading
 from kerneltest.io.load import Loaded, Names, check_kind_options, require_rows, untestable
 from kerneltest.io.source import Source
@@ -41,6 +41,17 @@ def _agree(one: Reading, other: Reading) -> tuple[Reading, Reading] | None:
     return None
 
 
+def _same_codes(before: Survey, name: str, after: Survey, other: str) -> bool:
+    """A batch of labels such as 7, 12 and 12b may happen to hold only numbers. That is no change of type."""
+    for (words, word), (numbers, number) in (((before, name), (after, other)), ((after, other), (before, name))):
+        if words.readings[word].kind == CATEGORY and numbers.readings[number].kind == NUMBER:
+            known, seen = (
+                own.with_labels({n: Reading(CATEGORY)})[n].labels for own, n in ((words, word), (numbers, number))
+            )
+            return 2 * len(set(seen) & set(known)) > len(seen)
+    return False
+
+
 def _is_counter(data: Dataset, name: str) -> bool:
     """Whole numbers that never repeat, or clock readings that never fall."""
     column = data.sample[name]
@@ -57,26 +68,30 @@ def _is_counter(data: Dataset, name: str) -> bool:
     return bool(too_dense_for_chance or (ordered and span <= 3 * data.n) or re.search(r"(?i:(^|[_ ])id)$|Id$", name))
 
 
-def _shared_columns(
-    reference: Source, current: Source, x: Sequence[str] | None, settings: ReadSettings
-) -> dict[str, str]:
-    if x:
-        return {name: current.column(name) for name in reference.select(x)}
-    key = reference.find(settings.key)
-    pairs = {name: current.find(reference.column(name)) for name in reference.names if name != key}
-    return {name: other for name, other in pairs.items() if other}
+def _wanted(
+    reference: Source, current: Source, variables: Names, settings: ReadSettings
+) -> tuple[list[str], list[str]]:
+    """The reference's columns to compare, and the current table's that it lacks."""
+    added = [name for name in current.names if not reference.find(name)]
+    either = Source(reference.label, reference.names + added)
+    left_out = [reference.find(settings.key), *(either.select(variables["ignore"]) if "ignore" in variables else [])]
+    if "x" in variables:
+        return [name for name in reference.select(variables["x"]) if name not in left_out[1:]], added
+    names = [reference.column(name) for name in reference.names if name not in left_out]
+    return names, [name for name in added if name not in left_out]
 
 
 def load_comparison(
     reference: Source, current: Source, variables: Names, settings: ReadSettings, mapper: Mapper | None
 ) -> Loaded:
-    x = variables.get("x")
-    shared = _shared_columns(reference, current, x, settings)
-    if not shared:
+    x, (wanted, added) = variables.get("x"), _wanted(reference, current, variables, settings)
+    shared = {name: other for name in wanted if (other := current.find(name))}
+    lost = [name for name in wanted if name not in shared]
+    if not any(current.find(name) for name in reference.names):
         raise InputError(f"{reference.label} and {current.label} share no column names.")
     if len(shared) > MAX_DRIFT_COLUMNS:
         raise InputError(f"drift takes at most {MAX_DRIFT_COLUMNS:,} columns. Choose some with --x.")
-    check_kind_options([reference, current], [*shared, *shared.values()], settings)
+    check_kind_options([reference, current], [*wanted, *shared.values()], settings)
     before = Survey.of(reference, list(shared), settings, mapper)
     after = Survey.of(current, list(shared.values()), settings, mapper)
 
@@ -86,8 +101,8 @@ def load_comparison(
     for name, other in shared.items():
         kinds = [_kind_name(reading) for reading in (before.readings[name], after.readings[other])]
         agreed = _agree(before.readings[name], after.readings[other])
-        if agreed is None and x:
-            raise InputError(f"column {quoted(name)} was a {kinds[0]} and is now a {kinds[1]}. Fix it, or use --as.")
+        if agreed is None and _same_codes(before, name, after, other):
+            agreed = (Reading(CATEGORY),) * 2
         if agreed is None:
             retyped.append({"column": name, "reference": kinds[0], "current": kinds[1]})
         elif agreed[0].kind == DATE and not x:
@@ -106,25 +121,28 @@ def load_comparison(
     _share_cluster_labels(before, after, settings)
 
     labelled = {name: (name, replace(reading, labels=second[shared[name]].labels)) for name, reading in first.items()}
-    old = before.dataset(labelled, [], settings.seed)
-    new = after.dataset({n: (shared[n], second[shared[n]]) for n in first}, [], settings.seed, before.raw.rows)
+    old = before.dataset(labelled, [])
+    new = after.dataset({n: (shared[n], second[shared[n]]) for n in first}, [], before.raw.rows)
     require_rows(old, reference.label)
     require_rows(new, current.label)
     for name in first:
         if not x and _is_counter(old, name) and _is_counter(new, name):
             left_out[name] = "counts rows or time, which every new batch changes"
     names = [name for name in first if name not in left_out]
-    if not names:
-        reasons = [f"{name} {why}" for name, why in left_out.items()] + [f"{r['column']} is retyped" for r in retyped]
-        raise InputError(f"no shared column can be compared: {listing(reasons, 3)}. Name columns with --x.")
+    if not names and not lost and not retyped:
+        reasons = [f"{name} {why}" for name, why in left_out.items()]
+        raise InputError(
+            f"no shared column can be compared: {listing(reasons, 3) or 'all are ignored'}. Name columns with --x."
+        )
 
     schema: dict[str, Any] = {
-        "added": [name for name in current.names if not reference.find(name)],
-        "lost": [name for name in reference.names if not current.find(name)],
+        "added": added,
+        "lost": lost,
         "retyped": retyped,
         "left_out": left_out,
         "new_categories": {name: list(new_labels[name][:10_000]) for name in names if new_labels[name]},
     }
+    old, new = with_twins_tied([old, new], names)
     old = replace(old, notes=[*old.notes, *new.notes, *_schema_notes(schema, bool(x))])
     return {"data": old, "current": new, "x": names, "schema": schema}
 
@@ -146,10 +164,5 @@ def _share_cluster_labels(before: Survey, after: Survey, settings: ReadSettings)
 
 def _schema_notes(schema: dict[str, Any], chosen: bool) -> list[str]:
     notes = [f"Left out {name}: it {why}." for name, why in schema["left_out"].items()]
-    notes += [
-        f"Not compared: {r['column']} was a {r['reference']} and is now a {r['current']}." for r in schema["retyped"]
-    ]
-    for key, where in (("added", "current"), ("lost", "reference")):
-        if schema[key] and not chosen:
-            notes.append(f"Not compared, as only the {where} table has them: {listing(schema[key])}.")
-    return notes
+    added = f"Not compared, as only the current table has them: {listing(schema['added'])}."
+    return [*notes, added] if schema["added"] and not chosen else notes

@@ -12,6 +12,7 @@ import numpy as np
 from kerneltest.data.columns import CATEGORY, Rows
 from kerneltest.data.dataset import MIN_ROWS, Dataset
 from kerneltest.data.parallel import Mapper
+from kerneltest.data.ties import with_twins_tied
 from kerneltest.errors import InputError, listing, quoted
 from kerneltest.io.kinds import ID
 from kerneltest.io.source import Source
@@ -84,12 +85,13 @@ def load_columns(source: Source, variables: Names, settings: ReadSettings, mappe
     for name, reading in readings.items():
         if reading.kind in UNTESTABLE:
             raise untestable(name, reading.kind)
-    data = survey.dataset({name: (name, reading) for name, reading in readings.items()}, list(owners), settings.seed)
+    data = survey.dataset({name: (name, reading) for name, reading in readings.items()}, list(owners))
     require_rows(data, source.label)
     return {"data": data, **groups}
 
 
 def _without_constants(data: Dataset, groups: Names, notes: Sequence[str] = ()) -> Loaded:
+    (data,) = with_twins_tied([data], [name for names in groups.values() for name in names])
     constant = [name for names in groups.values() for name in names if is_constant(data, name)]
     notes = [*data.notes, *notes, *([f"Left out as constant: {listing(constant, 20)}."] if constant else [])]
     kept = {variable: [name for name in names if name not in constant] for variable, names in groups.items()}
@@ -112,7 +114,8 @@ def load_pairs(source: Source, variables: Names, settings: ReadSettings, mapper:
     key = source.find(settings.key)
     y = source.select(variables["y"]) if "y" in variables else []
     x = source.select(variables["x"]) if "x" in variables else [source.column(n) for n in source.names if n != key]
-    x = [name for name in x if name not in y]
+    ignored = source.select(variables["ignore"]) if "ignore" in variables else []
+    x, y = [name for name in x if name not in y and name not in ignored], [name for name in y if name not in ignored]
     if (pairs := len(x) * len(y) if y else math.comb(len(x), 2)) > MAX_PAIRS:
         raise InputError(f"scan takes at most {MAX_PAIRS:,} pairs, and this is {pairs:,}. Narrow it with --x or --y.")
     check_kind_options([source], x + y, settings)
@@ -120,9 +123,9 @@ def load_pairs(source: Source, variables: Names, settings: ReadSettings, mapper:
     readings = survey.with_labels(survey.readings)
     notes = [f"Left out {name}: it {UNTESTABLE[r.kind]}." for name, r in readings.items() if r.kind in UNTESTABLE]
     usable = {name: (name, reading) for name, reading in readings.items() if reading.kind not in UNTESTABLE}
-    data = survey.dataset(usable, [], settings.seed)
+    data = survey.dataset(usable, [])
     require_rows(data, source.label)
     loaded = _without_constants(data, {"x": [n for n in x if n in usable], "y": [n for n in y if n in usable]}, notes)
-    if y and not loaded["y"]:
+    if "y" in variables and not loaded["y"]:
         raise InputError("--y has nothing to test. " + " ".join(loaded["data"].notes))
     return loaded

@@ -11,6 +11,7 @@ from kerneltest.data.columns import CATEGORY, CLUSTER, DATE, EMBEDDING, KEY, NUM
 from kerneltest.data.dataset import SAMPLE_ROWS, Dataset, Part, memory_parts
 from kerneltest.data.parallel import Mapper, thread_map
 from kerneltest.errors import InputError, quoted
+from kerneltest.io.context import other_columns
 from kerneltest.io.convert import Converter, category_strings, single_chunk
 from kerneltest.io.kinds import EMPTY, ID, UNSUPPORTED, Reading, as_strings, infer, is_list, needs_values
 from kerneltest.io.source import Raw, RawPart, Source, block_length
@@ -60,16 +61,17 @@ class Survey:
     # The --time or --group column, and how to read it.
     key: tuple[str, Reading] | None
     mapper: Mapper
+    settings: ReadSettings
 
     @classmethod
     def of(cls, source: Source, names: Sequence[str], settings: ReadSettings, mapper: Mapper | None) -> "Survey":
         key_name = source.column(settings.key) if settings.key else None
         asked = {source.find(name): kind for name, kind in (settings.as_ or {}).items()}
         wanted = list(dict.fromkeys([*names, *([key_name] if key_name else [])]))
-        raw = source.raw(wanted, remote=mapper is not None)
+        raw = source.raw(wanted or source.names[:1], remote=mapper is not None)
         if not raw.rows:
             raise InputError(f"{source.label} has no rows.")
-        survey = cls(source, raw, {}, None, mapper or thread_map)
+        survey = cls(source, raw, {}, None, mapper or thread_map, settings)
         samples, volumes = survey._sample([name for name in wanted if needs_values(raw.schema.field(name).type)])
         for name in wanted:
             kind = asked.get(name) if name in names or settings.time else CATEGORY
@@ -119,9 +121,7 @@ class Survey:
         }
         return {**readings, **listed}
 
-    def dataset(
-        self, readings: Mapping[str, tuple[str, Reading]], required: Sequence[str], seed: int, offset: int = 0
-    ) -> Dataset:
+    def dataset(self, readings: Mapping[str, tuple[str, Reading]], required: Sequence[str], offset: int = 0) -> Dataset:
         """`readings` maps each column of the result to its stored name and reading."""
         if self.key:
             readings, required = {**readings, KEY: self.key}, [*required, KEY]
@@ -134,5 +134,8 @@ class Survey:
             rows = stack([block for blocks in thread_map(lambda part: list(part()), parts) for block in blocks])
             used = pa.schema([self.raw.schema.field(stored) for stored, _ in readings.values()])
             parts = memory_parts(rows, block_length(used, len(rows)))
-        data = Dataset.scan(parts, self.raw.rows, required, seed, self.mapper)
-        return replace(data, notes=list(self.source.notes))
+        data = Dataset.scan(parts, self.raw.rows, required, self.settings.seed, self.mapper)
+        known = [stored for stored, _ in readings.values()]
+        remote = None if self.mapper is thread_map else self.mapper
+        others = partial(other_columns, self.source, known, self.settings, remote, offset)
+        return replace(data, notes=list(self.source.notes), other_columns=others)

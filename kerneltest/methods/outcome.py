@@ -9,9 +9,9 @@ from kerneltest.data.columns import Array
 from kerneltest.data.dataset import Dataset
 from kerneltest.data.streams import stream
 from kerneltest.errors import listing
-from kerneltest.nulls.family import Outcome
-from kerneltest.result import REJECTED, OwnDetails, Result, plain
-from kerneltest.settings import FeatureSettings
+from kerneltest.nulls.pvalues import Decision
+from kerneltest.result import REJECTED, OwnDetails, Result, plain, verdict_of
+from kerneltest.settings import FeatureSettings, NullSettings
 
 # More points than this only blacken a plot.
 _PLOTTED_ROWS = 3000
@@ -28,7 +28,8 @@ def plotted_rows(count: int) -> Array:
 def conclude(
     test: str,
     data: Dataset,
-    outcome: Outcome,
+    decision: Decision,
+    null: NullSettings,
     *,
     method: str,
     hypothesis: str,
@@ -37,9 +38,9 @@ def conclude(
     details: OwnDetails,
     picture: Any = None,
 ) -> Result[OwnDetails]:
-    decision, null = outcome.decision, outcome.settings
     kinds = {name: column.kind for name, column in data.sample.columns.items() if not name.startswith("\0")}
     shared = {"null": decision.null, "resamples": decision.resamples, "seed": null.seed, "rows": null.rows}
+    verdict = verdict_of(decision.pvalue, null.alpha, decision.doubt)
     return Result(
         test=test,
         method=method,
@@ -48,26 +49,31 @@ def conclude(
         threshold=float(decision.threshold),
         pvalue=float(decision.pvalue),
         alpha=null.alpha,
-        reject=outcome.verdict == REJECTED,
-        verdict=outcome.verdict,
+        reject=verdict == REJECTED,
+        verdict=verdict,
         effect=float(effect),
         n=data.n,
         n_dropped=data.n_dropped,
         settings=plain(shared | {"kinds": kinds} | settings),
-        details=plain({**details, "pvalue_by_rows": outcome.by_rows} if outcome.by_rows else details),
+        details=plain(details),
         warnings=list(data.notes),
         null_distribution=decision.draws.copy(),
         picture=picture,
+        doubt=decision.doubt,
     )
 
 
 def describe_features(settings: FeatureSettings, scales: Sequence[dict[str, Any]]) -> dict[str, Any]:
     """The settings of a test in kernel features, given the scales that gave its strongest evidence."""
     features = "exact" if settings.exact else "cholesky" if settings.features == "auto" else settings.features
-    error = 0.0 if settings.exact else max(scale["error"] for scale in scales)
+    error = 0.0 if settings.exact else max((scale["error"] for scale in scales), default=0.0)
     return {
         "scale": settings.scale,
         "kernel": settings.kernel,
         "bandwidth": settings.bandwidth,
-        "approximation": {"features": features, "rank": max(scale["rank"] for scale in scales), "error": error},
+        "approximation": {
+            "features": features,
+            "rank": max((scale["rank"] for scale in scales), default=0),
+            "error": error,
+        },
     }

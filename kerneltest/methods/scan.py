@@ -3,27 +3,30 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from itertools import combinations, product
 from typing import Self
 
 import numpy as np
 
-from kerneltest.data.columns import KEY, Array, Rows
+from kerneltest.data.columns import KEY, Array, Column, Rows
 from kerneltest.data.dataset import MIN_ROWS, SAMPLE_ROWS, Dataset, memory_parts
-from kerneltest.data.order import SERIAL_FEATURES, autocorrelated
 from kerneltest.data.streams import row_uniforms
 from kerneltest.errors import InputError, listing
 from kerneltest.features.encoder import Encoder, Features
 from kerneltest.features.fitting import fit_encoder
+from kerneltest.features.scaling import rank_fractions
 from kerneltest.methods.outcome import conclude, describe_features
 from kerneltest.methods.scales import HSIC_NAMES, HSIC_SCALES, describe_scales
 from kerneltest.nulls.choose import FAR_BEYOND
-from kerneltest.nulls.family import Family
+from kerneltest.nulls.family import decide
 from kerneltest.nulls.pvalues import benjamini_hochberg
 from kerneltest.nulls.stopping import EXCEEDANCES, FEW_RESAMPLES, USUAL_RESAMPLES, next_look
+from kerneltest.ordering.notice import EITHER, OrderReader
+from kerneltest.ordering.trends import Trend
+from kerneltest.ordering.ways import corrected, merged, read_order, taken_as, trend_note
 from kerneltest.progress import track
-from kerneltest.result import PairDetails, PairResult, Result, Results
+from kerneltest.result import DOUBTED, INCONCLUSIVE, PairDetails, PairResult, Result, Results
 from kerneltest.settings import FeatureSettings, NullSettings
 from kerneltest.statistics.covariance import Hypothesis, encode_each, measure
 
@@ -35,6 +38,9 @@ _FEW_PAIRS = 20
 _BINNED_ROWS, _RANK = 2000, 96
 # A pair that no resample matches is clear of the cut once this many would be expected at the cut.
 _CLEAR = 4
+_Pair = tuple[str, str]
+# A pair, and the way that its rows are taken.
+_Job = tuple[_Pair, str]
 
 
 @dataclass(frozen=True)
@@ -43,114 +49,132 @@ class _Encoded:
 
     encoder: Encoder
     features: Features
-    present: Array
     # Each row's line in the features.
     lines: Array
-    # Ranks as fractions, for Spearman's correlation.
+    # Centred ranks, for Spearman's correlation.
     ranks: Array | None
-    serial: bool
 
     @classmethod
-    def of(cls, rows: Rows, name: str, settings: FeatureSettings) -> Self:
-        present = ~rows[name].missing()
-        own = Rows({name: rows[name]}, rows.position).take(present)
+    def of(cls, column: Column, settings: FeatureSettings) -> Self:
+        present, name = ~column.missing(), column.name
+        own = Rows({name: column}, np.arange(len(present))).take(present)
         data = Dataset.of(own, settings.seed)
         encoder = fit_encoder(data, [name], settings, HSIC_NAMES, None if data.whole else _RANK, data.n > _BINNED_ROWS)
         features = encoder(data.sample if data.whole else own)
-        serial = autocorrelated(encoder(data.sample).rows(0, SERIAL_FEATURES))
-        lines = np.zeros(len(rows), np.int32)
+        lines = np.zeros(len(present), np.int32)
         lines[present] = np.arange(len(own)) if features.codes is None else features.codes
         ranks = None
-        if rows[name].numeric:
-            ranks = np.zeros(len(rows), np.float32)
-            ranks[present] = _ranks(own[name].values)
+        if column.numeric:
+            ranks = np.zeros(len(present), np.float32)
+            ranks[present] = rank_fractions(own[name].values) - 0.5
         if features.codes is not None:
             features = Features(features.matrices, lines)
         elif not data.whole:
             features = Features([matrix.astype(np.float32) for matrix in features.matrices])
-        return cls(replace(encoder, fitted=None), features, present, lines, ranks, serial)
+        return cls(replace(encoder, fitted=None), features, lines, ranks)
 
     def __call__(self, rows: Rows) -> Features:
         return self.features.take(self.lines[rows.position] if self.features.codes is None else rows.position)
-
-
-def _ranks(values: Array) -> Array:
-    _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return ((np.cumsum(counts) - counts / 2) / len(values) - 0.5)[inverse]
 
 
 def _spearman(one: _Encoded, other: _Encoded, both: Array) -> PairDetails:
     if one.ranks is None or other.ranks is None:
         return {}
     # Rows missing in one column leave holes in the other's ranks.
-    ranks = [r if both.all() else _ranks(r[both]) for r in (one.ranks, other.ranks)]
+    ranks = [r if both.all() else rank_fractions(r[both]) - 0.5 for r in (one.ranks, other.ranks)]
     spread = math.sqrt(float(ranks[0] @ ranks[0]) * float(ranks[1] @ ranks[1]))
     return {"spearman": float(np.clip(ranks[0] @ ranks[1] / spread, -1, 1))} if spread else {}
 
 
 class _Scanner:
-    def __init__(self, data: Dataset, names: Sequence[str], settings: FeatureSettings) -> None:
+    def __init__(self, data: Dataset, settings: FeatureSettings) -> None:
         self.settings, self.total = settings, data.n + data.n_dropped
         rows = data.collect()
-        rows = Rows(rows.columns, np.arange(len(rows)))
-        self.encoded = {name: _Encoded.of(rows, name, settings) for name in track(names, "Features", len(names))}
-        self.kinds = {name: rows[name].kind for name in names}
-        self.rows = Rows({KEY: rows[KEY]} if KEY in rows.columns else {}, rows.position)
-        self.uniforms = row_uniforms(rows.position, settings.seed)
+        self.table = Rows(rows.columns, np.arange(len(rows)))
+        self.rows = Rows({KEY: rows[KEY]} if KEY in rows.columns else {}, self.table.position)
+        self.uniforms = row_uniforms(self.table.position, settings.seed)
+        self.sample = self.table.take(self.uniforms < SAMPLE_ROWS / len(rows))
+        self.present = {name: ~column.missing() for name, column in rows.columns.items()}
+        self.trend, self.encoded = cache(partial(Trend.fit, self.sample)), cache(self._encoded)
+        self.detrended: dict[str, None] = {}
 
-    def shared_rows(self, pair: tuple[str, str]) -> Array:
-        return self.encoded[pair[0]].present & self.encoded[pair[1]].present
+    def _encoded(self, name: str, detrended: bool) -> _Encoded:
+        trend = self.trend(name) if detrended else None
+        self.detrended |= {name: None} if trend else {}
+        return _Encoded.of(trend(self.table) if trend else self.table[name], self.settings)
 
-    def test(self, pair: tuple[str, str], null: NullSettings) -> Result[PairDetails]:
-        one, other = columns = [self.encoded[name] for name in pair]
-        both = self.shared_rows(pair)
+    def shared_rows(self, pair: _Pair) -> Array:
+        return self.present[pair[0]] & self.present[pair[1]]
+
+    def test(self, pair: _Pair, null: NullSettings) -> Result[PairDetails]:
+        detrended = null.rows == "series" and all(map(self.trend, pair))
+        columns, both = [self.encoded(name, detrended) for name in pair], self.shared_rows(pair)
         rows = self.rows if both.all() else self.rows.take(both)
         fraction = min(1.0, SAMPLE_ROWS / len(rows))
         sample = rows.take(self.uniforms[rows.position] < fraction)
         data = Dataset(memory_parts(rows, 2**20), len(rows), self.total - len(rows), sample, {}, fraction)
-        if null.rows == "auto" and not (one.serial and other.serial):
-            null = replace(null, rows="independent")
-        encoders = [one.encoder, other.encoder]
+        encoders = [column.encoder for column in columns]
         (test,) = measure(data, partial(encode_each, columns), [Hypothesis.of(encoders, HSIC_SCALES)], null)
-        outcome = Family([test], null).outcome
-        strongest = describe_scales(encoders, test)[outcome.decision.scale]
+        decision = decide(test, null)
+        strongest = describe_scales(encoders, test)[decision.scale]
         settings = describe_features(self.settings, [strongest["x"], strongest["y"]])
         return conclude(
             "scan",
             data,
-            outcome,
+            replace(decision, draws=np.empty(0)),
+            null,
             method="hsic",
             hypothesis=f"{pair[0]} is independent of {pair[1]}",
             effect=test.effect(),
-            settings={**settings, "strongest": strongest, "kinds": {name: self.kinds[name] for name in pair}},
-            details=_spearman(one, other, both),
+            settings={**settings, "strongest": strongest, "kinds": {name: self.table[name].kind for name in pair}},
+            details=_spearman(self.encoded(pair[0], False), self.encoded(pair[1], False), both),
         )
 
 
-def _test_all(scanner: _Scanner, pairs: list[tuple[str, str]], null: NullSettings) -> list[Result[PairDetails]]:
-    """A first look at every pair, then more care only for those whose verdict it could change."""
-    strictest = replace(null, share=null.share / len(pairs))
+@dataclass(frozen=True)
+class _Look:
+    result: Result[PairDetails]
+    asked: int
+    # The level that it was held to.
+    level: float
+
+    def next(self, cut: float) -> int:
+        """The resamples for another look, if one could change its verdict at this cut."""
+        pvalue, drawn = self.result.pvalue, self.result.settings["resamples"]
+        if drawn == self.asked and (count := next_look(pvalue, drawn, cut, _CLEAR / cut)):
+            return max(count, USUAL_RESAMPLES)
+        # The limit needs more rows for a close call at a strict level, and a short series may not reach one.
+        close = FAR_BEYOND * cut < pvalue <= cut if not drawn else drawn < self.asked and cut < pvalue <= 2 / drawn
+        return max(self.asked, USUAL_RESAMPLES) if close and cut < self.level / 2 else 0
+
+
+def _look_at_all(scanner: _Scanner, jobs: Sequence[_Job], null: NullSettings, looks: dict[_Job, _Look]) -> None:
+    """A first look at each, then more care only for those whose verdict it could change."""
+
+    def look(job: _Job, count: int, level: float) -> None:
+        settings = replace(taken_as(job[1], null), share=level / null.alpha, resamples=count)
+        looks[job] = _Look(scanner.test(job[0], settings), count, level)
+
+    strictest, new = replace(null, share=null.share / len(jobs)), [job for job in jobs if job not in looks]
+    first = (FEW_RESAMPLES if len(jobs) > _FEW_PAIRS else USUAL_RESAMPLES), null.level
     if isinstance(null.resamples, int):
         strictest.require_reach(null.resamples)
-        return [scanner.test(pair, strictest) for pair in track(pairs, "Pairs", len(pairs))]
-    asked = np.full(len(pairs), FEW_RESAMPLES if len(pairs) > _FEW_PAIRS else USUAL_RESAMPLES)
-    results = [scanner.test(pair, replace(null, resamples=int(asked[0]))) for pair in track(pairs, "Pairs", len(pairs))]
-    careful = np.zeros(len(pairs), bool)
-    while True:
-        least = np.array([result.least_pvalue for result in results])
-        drawn = np.array([result.settings["resamples"] for result in results])
+        first = null.resamples, strictest.level
+    for job in track(new, "Pairs", len(new)):
+        look(job, *first)
+    while null.resamples == "auto":
         # The step-up rule's cut, if all the pairs beyond the resamples' reach are real.
-        hoped = np.where((drawn == asked) & (least <= EXCEEDANCES / (asked + 1)), 0, least)
-        cut = strictest.level * max(int(np.sum(benjamini_hochberg(list(hoped)) <= null.level)), 1)
-        wanted = np.array([next_look(p, count, cut, _CLEAR / cut) for p, count in zip(least, asked)]) * (drawn == asked)
-        # The first look trusted the limit at the plain level, and a corrected one needs more rows.
-        wanted[~careful & (drawn == 0) & (least <= cut) & (least > cut * FAR_BEYOND)] = USUAL_RESAMPLES
-        if not wanted.any():
-            return results
-        for index in track(np.flatnonzero(wanted), "Close pairs", int(np.count_nonzero(wanted))):
-            asked[index], careful[index] = max(wanted[index], USUAL_RESAMPLES), True
-            at_cut = replace(null, share=cut / null.alpha, resamples=int(asked[index]))
-            results[index] = scanner.test(pairs[index], at_cut)
+        hoped = [0 if _unmeasured(looks[job]) else looks[job].result.pvalue for job in jobs]
+        cut = strictest.level * max(int(np.sum(benjamini_hochberg(hoped) <= null.level)), 1)
+        wanted = [(job, count) for job in jobs if (count := looks[job].next(cut))]
+        if not wanted:
+            return
+        for job, count in track(wanted, "Close pairs", len(wanted)):
+            look(job, count, cut)
+
+
+def _unmeasured(look: _Look) -> bool:
+    return look.result.settings["resamples"] == look.asked and look.result.pvalue <= EXCEEDANCES / (look.asked + 1)
 
 
 def scan(
@@ -159,21 +183,27 @@ def scan(
     """One null for each pair: its columns are independent. Benjamini and Hochberg's rule decides."""
     if data.n * (len(x) + len(y)) > MAX_CELLS:
         raise InputError(f"scan holds its columns in memory, up to {MAX_CELLS:,} cells. Narrow it with --x or --y.")
-    scanner = _Scanner(data, [*x, *y], features)
+    scanner, readers = _Scanner(data, features), [OrderReader(data)]
     wanted = list(product(x, y) if y else combinations(x, 2))
     enough = {pair: np.count_nonzero(scanner.shared_rows(pair)) >= MIN_ROWS for pair in wanted}
-    pairs, warnings = [pair for pair in wanted if enough[pair]], list(data.notes)
-    if not pairs:
+    orders = {pair: read_order(readers, [[name] for name in pair], null) for pair in wanted if enough[pair]}
+    warnings = [*data.notes, *dict.fromkeys(own.note for own in orders.values() if own.note and own.ways != EITHER)]
+    if not orders:
         raise InputError(" ".join(["scan needs two columns that can be tested.", *warnings[:3]]))
-    if len(pairs) < len(wanted):
-        skipped = [" with ".join(pair) for pair in wanted if not enough[pair]]
+    if skipped := [" with ".join(pair) for pair in wanted if not enough[pair]]:
         warnings.append(f"Left out, as fewer than {MIN_ROWS} rows have both: {listing(skipped)}.")
 
-    tested = _test_all(scanner, pairs, null)
-    adjusted = benjamini_hochberg([result.pvalue for result in tested])
-    hopeful = benjamini_hochberg([result.least_pvalue for result in tested])
+    looks: dict[_Job, _Look] = {}
+    for way in (0, -1):
+        _look_at_all(scanner, [(pair, order.ways[way]) for pair, order in orders.items()], null, looks)
+    tested = [merged({rows: looks[pair, rows].result for rows in own.ways}, own.note) for pair, own in orders.items()]
     results = [
-        PairResult(**result.corrected(pvalue, least, null_distribution=()), x=pair[0], y=pair[1])
-        for pair, result, pvalue, least in zip(pairs, tested, adjusted, hopeful)
+        result.extended(PairResult, x=pair[0], y=pair[1], pvalue_adjusted=pvalue)
+        for pair, (result, pvalue) in zip(orders, corrected(tested, benjamini_hochberg))
     ]
-    return Results(sorted(results, key=lambda result: -result.effect), warnings=warnings)
+    results.sort(key=lambda result: -result.effect)
+    warnings += [trend_note(list(scanner.detrended))] if scanner.detrended else []
+    if doubted := [result for result in results if result.verdict == INCONCLUSIVE]:
+        first = doubted[0]
+        warnings.append(f"{DOUBTED}{len(doubted):,} of the pairs. For {first.x} and {first.y}, {first.doubt}")
+    return Results(results, warnings=warnings)

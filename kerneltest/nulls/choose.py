@@ -5,12 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from kerneltest.errors import InputError
-from kerneltest.nulls.flips import series_blocks, sign_flips
+from kerneltest.nulls.clusters import cluster_permutations, current_rows
+from kerneltest.nulls.flips import few_units_carry, series_blocks, sign_flips
 from kerneltest.nulls.limit import limit
-from kerneltest.nulls.permutation import cluster_permutations, current_rows, permutations, within_levels
+from kerneltest.nulls.permutation import permutations, within_levels
 from kerneltest.nulls.pvalues import LargestPvalue, MarkovBound, Null
 from kerneltest.nulls.routes import cheapest_route
-from kerneltest.nulls.shifts import SHIFT_ROWS, shifts
+from kerneltest.nulls.shifts import SHIFT_ROWS, shifts, sparse_shifts
 from kerneltest.nulls.simulation import simulation
 from kerneltest.settings import MAX_RESAMPLES, NullSettings
 from kerneltest.statistics.covariance import CrossCovariance
@@ -26,10 +27,14 @@ _EFFECTIVE_ROWS, FAR_BEYOND = 50, 1e-4
 _MINOR_SHARE, _MINOR_SLACK = 0.15, 5
 # Nanoseconds a resample up to which permuting beats giving up the scales that the limit cannot serve.
 _AFFORDABLE = 3e6
+# Feature values of a large table that may be loaded: 800 MB unasked, and 4 GB for --null permutation.
+_LOADED_CELLS, _LOADED_ON_REQUEST = 100_000_000, 500_000_000
 # Neighbouring blocks this alike mean a trend or a random walk, which sign flips cannot handle.
 _LONG_MEMORY = 0.3
 # With fewer rows carrying the statistic, sign flips take an empty cell of rare values for a finding.
 _FLIPPED_ROWS = 5
+# Shifting this many rare rows alone takes a few seconds.
+_RARE_ROWS = 20_000
 # A batch under this part of the rows has too few stretches to flip.
 _SHORT_BATCH = 1 / 20
 # Sign flips that are only roughly right still settle a statistic this many times their threshold.
@@ -73,7 +78,12 @@ def _flips(test: CrossCovariance, settings: NullSettings) -> Null:
     flips = sign_flips(test, settings, test.shrinkage or 1)
     if min(test.effective_rows(scale) for scale in range(len(test.pairs))) >= _FLIPPED_ROWS:
         return flips
-    return LargestPvalue([flips, _independent(test, replace(settings, null="auto"))])
+    separate = _independent(test, replace(settings, null="auto"))
+    found = separate.decide(settings.alpha)
+    if found.pvalue <= settings.level and few_units_carry(test.units, found.scale, settings.level):
+        cause = "the evidence lies in too few rows, stretches or clusters for sign flips to weigh it"
+        flips = replace(flips, doubt=flips.doubt or f"{cause}. Add rows, or merge rare values.")
+    return LargestPvalue([flips, separate], flips.name if settings.null == "bootstrap" else "")
 
 
 def _clusters(test: CrossCovariance, settings: NullSettings) -> Null:
@@ -84,8 +94,12 @@ def _clusters(test: CrossCovariance, settings: NullSettings) -> Null:
 
 def _series(test: CrossCovariance, settings: NullSettings) -> Null:
     enough_shifts = min(test.n, SHIFT_ROWS) * settings.level >= (2 if test.two_sample else 1)
-    if enough_shifts and test.n <= SHIFT_ROWS and not test.two_sample and not test.shrinkage:
-        return shifts(test, settings)
+    if not test.two_sample and not test.shrinkage:
+        if enough_shifts and test.n <= SHIFT_ROWS:
+            return shifts(test, settings)
+        rare = test.effective_rows(0) < _EFFECTIVE_ROWS and min(test.x.rare_rows, test.y.rare_rows) <= _RARE_ROWS
+        if rare and test.n * settings.level >= 1 and test.loaded_cells() <= _LOADED_CELLS:
+            return sparse_shifts(test.with_every_row(), settings)
     if enough_shifts and series_blocks(test.units, settings.level)[1] > _LONG_MEMORY:
         return shifts(test, settings)
     if not (enough_shifts and test.shared and test.x.complete):
@@ -118,18 +132,41 @@ def _independent(test: CrossCovariance, settings: NullSettings) -> Null:
     varying = _varying(test)
     if settings.null == "asymptotic":
         return limit(test, varying, settings)
-    insisted = settings.null == "permutation" or test.n < _LIMIT_ROWS or (test.shared and test.x.complete)
-    accurate = [] if insisted else _served_by_limit(test, varying, settings)
-    if accurate == varying:
-        return limit(test, accurate, settings)
+    if settings.null == "permutation":
+        return _on_every_row(test, settings, _LOADED_ON_REQUEST) or _too_many_to_permute(test)
+    small = test.n < _LIMIT_ROWS or (test.shared and test.x.complete)
+    served = [] if small else _served_by_limit(test, varying, settings)
+    if served == varying:
+        return limit(test, served, settings)
     route = cheapest_route(test.x, test.y, test.pairs, test.statistic)
-    if varying[0] in accurate and (route is None or route.cost > _AFFORDABLE):
-        return limit(test, accurate, settings)
-    if route:
-        return permutations(test, route, settings)
-    if insisted:
-        raise InputError(f"{test.n:,} rows are too many to permute. Leave out --null permutation.")
-    if route := cheapest_route(test.x, test.y, test.pairs[:1], test.statistic):
-        main = replace(test, observed=test.observed[:1], tolerance=test.tolerance[:1], weights=test.weights[:1])
-        return permutations(main, route, settings)
-    return MarkovBound(float(test.observed[0]), test.statistic.null_mean(test.x, test.y, test.pairs[0]))
+    if varying[0] in served and (route is None or route.cost > _AFFORDABLE):
+        return limit(test, served, settings)
+    return permutations(test, route, settings) if route else _rare_in_a_large_table(test, varying, settings)
+
+
+def _rare_in_a_large_table(test: CrossCovariance, varying: list[int], settings: NullSettings) -> Null:
+    """Cheap answers first. The limit errs by taking rare coincidences for findings, so it can still clear a table."""
+    rough = limit(test, varying, settings)
+    if rough.decide(settings.alpha).pvalue > 3 * max(settings.level, 0.05):
+        return rough
+    main = varying[0]
+    bound = MarkovBound(float(test.observed[main]), test.statistic.null_mean(test.x, test.y, test.pairs[main]), main)
+    if bound.decide(settings.alpha).pvalue <= settings.level:
+        return bound
+    cause = f"only a few of the {test.n:,} rows carry the statistic, and the table is too large to permute"
+    doubted = replace(bound, doubt=f"{cause}. Use fewer columns, a lower --rank or --null permutation.")
+    return _on_every_row(test, settings, _LOADED_CELLS) or doubted
+
+
+def _on_every_row(test: CrossCovariance, settings: NullSettings, most_cells: int) -> Null | None:
+    if not (test.x.complete and test.y.complete) and test.loaded_cells() <= most_cells:
+        test = test.with_every_row()
+    route = cheapest_route(test.x, test.y, test.pairs, test.statistic)
+    return permutations(test, route, settings) if route else None
+
+
+def _too_many_to_permute(test: CrossCovariance) -> Null:
+    raise InputError(
+        f"--null permutation on {test.n:,} rows needs about {max(test.loaded_cells() * 8 / 1e9, 1):,.0f} GB. "
+        "Leave it out, or lower --rank."
+    )

@@ -1,6 +1,7 @@
 """The wild bootstrap: flip the signs of whole units' sums."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from kerneltest.data.columns import Array
 from kerneltest.data.streams import stream
 from kerneltest.errors import InputError
 from kerneltest.nulls.pvalues import Resampled
-from kerneltest.nulls.stopping import resample
+from kerneltest.nulls.stopping import EXCEEDANCES, USUAL_RESAMPLES, resample
 from kerneltest.settings import NullSettings
 from kerneltest.statistics.subtest import Subtest, UnitSums
 
@@ -24,6 +25,19 @@ _FORMED = 100
 def _fewest_units(level: float) -> int:
     """Flips of k units give p-values down to 2 / 2^k."""
     return math.ceil(1 - math.log2(level))
+
+
+def _least_pvalue(pulls: Array, inflation: float, seed: int) -> float:
+    """What the flips would give if every unit pulled the same way."""
+    signs = 2.0 * stream(seed, "best case").integers(2, size=(USUAL_RESAMPLES, len(pulls))) - 1
+    reached = np.count_nonzero(inflation * (signs @ pulls) ** 2 >= pulls.sum() ** 2)
+    # A few chance matches must not raise a doubt at a strict level.
+    return max(reached * (reached >= EXCEEDANCES) / USUAL_RESAMPLES, 2.0 ** (1 - len(pulls)))
+
+
+def few_units_carry(units: UnitSums, scale: int, level: float) -> bool:
+    sizes = np.linalg.norm(units.parts[scale].reshape(len(units.rows), -1), axis=1)
+    return bool(sizes.sum() ** 2 < 2 * _fewest_units(level) * sizes @ sizes)
 
 
 def series_blocks(units: UnitSums, level: float) -> tuple[Array, float]:
@@ -48,16 +62,17 @@ def series_blocks(units: UnitSums, level: float) -> tuple[Array, float]:
 def sign_flips(test: Subtest, settings: NullSettings, inflation: float = 1.0) -> Resampled:
     """`inflation` widens the null's variance."""
     parts, rows = test.units.parts, test.units.rows
+    # Each unit's part in the plainest finding: in two tables, the smaller one's rows count for more.
+    pulls = np.abs(test.units.y[0][:, 0]) if test.two_sample and settings.rows != "clusters" else rows
     needed = _fewest_units(settings.level)
-    # A series that was only suspected is tested as a precaution, however short.
-    if len(rows) < needed and settings.rows != "independent" and not test.serial:
+    if len(rows) < needed and settings.rows == "clusters":
         raise InputError(
-            f"{len(rows)} clusters or time points cannot show anything at level {settings.level:.3g}; at least "
-            f"{needed} are needed. Use a finer --group or --time column."
+            f"{len(rows)} clusters cannot show anything at level {settings.level:.3g}; at least {needed} are needed. "
+            "Use a finer --group column."
         )
     if settings.rows == "series":
         starts, left = series_blocks(test.units, settings.level)
-        parts, rows = [np.add.reduceat(part, starts) for part in parts], np.add.reduceat(rows, starts)
+        rows, pulls, *parts = (np.add.reduceat(values, starts) for values in (rows, pulls, *parts))
         # The variance of a sum whose terms' correlations fall off geometrically.
         inflation *= (1 + left) / (1 - left)
     if test.units.x:
@@ -76,4 +91,8 @@ def sign_flips(test: Subtest, settings: NullSettings, inflation: float = 1.0) ->
         coins = stream(settings.seed, "signs", numbers.start).integers(2, size=(len(numbers), len(rows)), dtype=np.int8)
         return np.column_stack([flipped(part, (2.0 * coins - 1) * np.sqrt(inflation)) for part in parts])
 
-    return resample(Resampled.of(test, _NAMES[settings.rows]), draw, settings)
+    null = Resampled.of(test, _NAMES[settings.rows])
+    if _least_pvalue(pulls, inflation, settings.seed) > settings.level:
+        cause = "the rows hold too few independent stretches or clusters to show anything"
+        null = replace(null, doubt=f"{cause} at level {settings.level:.3g}. Add rows, or raise --alpha.")
+    return resample(null, draw, settings)

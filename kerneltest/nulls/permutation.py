@@ -1,21 +1,42 @@
-"""Permutation nulls: of all rows, of the rows inside each level, or of whole clusters."""
+"""Permutation nulls: of all rows, or of the rows inside each level."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
+from scipy.special import gammaln
 
 from kerneltest.data.columns import Array
-from kerneltest.data.streams import stream
-from kerneltest.errors import InputError
 from kerneltest.nulls.pvalues import Resampled
 from kerneltest.nulls.routes import Route, ordered_route
 from kerneltest.nulls.stopping import resample
 from kerneltest.settings import NullSettings
 from kerneltest.statistics.covariance import CrossCovariance
+from kerneltest.statistics.marginal import Marginal
 
 
-def permutations(test: CrossCovariance, route: Route, settings: NullSettings, name: str = "permutation") -> Resampled:
-    return resample(Resampled.of(test, name), route.sampler(settings.seed), settings)
+def _log_choose(n: Array | float, k: Array | float) -> float:
+    return float(np.sum(gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)))
+
+
+def _least_pvalue(one: Marginal, other: Marginal) -> float:
+    """No arrangement is less likely than that all of one variable's rare rows meet the other's rarest."""
+    if one.counts is None or np.count_nonzero(one.counts) > 2:
+        return 0.0
+    counts = np.sort(other.counts) if other.counts is not None else np.ones(one.rare_rows)
+    taken = np.diff(np.minimum(np.cumsum(counts), one.rare_rows), prepend=0)
+    return math.exp(_log_choose(counts, taken) - _log_choose(one.n, one.rare_rows))
+
+
+def permutations(test: CrossCovariance, route: Route, settings: NullSettings) -> Resampled:
+    null = Resampled.of(test, "permutation")
+    # Two tables could have differed in any way, so only their sizes count.
+    least = math.exp(-_log_choose(test.n, test.y.rare_rows)) if test.two_sample else 0.0
+    least = least if test.two_sample else max(_least_pvalue(test.x, test.y), _least_pvalue(test.y, test.x))
+    if least > settings.level * (1 + 1e-9):
+        cause = f"no arrangement of so few or so tied rows could give a p-value under {least:.2g}"
+        null = replace(null, doubt=f"{cause}. Add rows, or raise --alpha.")
+    return resample(null, route.sampler(settings.seed), settings)
 
 
 def within_levels(test: CrossCovariance, strata: Array, settings: NullSettings) -> Resampled:
@@ -27,31 +48,7 @@ def within_levels(test: CrossCovariance, strata: Array, settings: NullSettings) 
         return drawn
 
     route = ordered_route(test.x.features.all_rows(), test.y.features.all_rows(), test.pairs, test.statistic, orders)
-    return permutations(test, route, settings, "permutation-within-levels")
-
-
-def current_rows(test: CrossCovariance) -> Array:
-    """Each unit's rows from the second of two tables, recovered from its sum of the label's contrast."""
-    reference, current = test.y.matrices[0][:, 0]
-    return np.round((test.units.y[0][:, 0] - reference * test.units.rows) / (current - reference))
-
-
-def cluster_permutations(test: CrossCovariance, settings: NullSettings) -> Resampled:
-    """Whole clusters change table. Unlike sign flips, this can find one odd day among many."""
-    rows, totals, in_current = test.units.rows, test.units.x, current_rows(test) > 0
-    count, chosen = len(rows), int(in_current.sum())
-    # With equal numbers, swapping the two tables gives the same statistic.
-    if (2 if 2 * chosen == count else 1) / math.comb(count, chosen) > settings.level:
-        raise InputError(
-            f"{count - chosen} and {chosen} clusters are too few to show anything at level {settings.level:.3g}. "
-            "Use more clusters in the reference, or a finer --group column."
-        )
-
-    def draw(numbers: range) -> Array:
-        rng = stream(settings.seed, "cluster labels", numbers.start)
-        labels = rng.permuted(np.tile(in_current, (len(numbers), 1)), axis=1) * 1.0
-        sizes = (labels @ rows)[:, None]
-        contrast = labels / sizes - (1 - labels) / (test.n - sizes)
-        return np.column_stack([np.sum((contrast @ totals[i]) ** 2, axis=1) for i, _ in test.pairs])
-
-    return resample(Resampled.of(test, "cluster-permutation"), draw, settings)
+    null = Resampled.of(test, "permutation-within-levels")
+    if gammaln(np.bincount(strata) + 1).sum() < -math.log(settings.level):
+        null = replace(null, doubt="too few rows share their --given values to show anything. Use fewer columns.")
+    return resample(null, route.sampler(settings.seed), settings)

@@ -25,6 +25,8 @@ class Decision:
     resamples: int = 0
     # That scale's null distribution, for plots.
     draws: Array = field(default_factory=lambda: np.empty(0), repr=False)
+    # Why it could not have rejected, and the way out.
+    doubt: str = ""
 
     def agreeing(self, alpha: float) -> "Decision":
         """Rounding must not put the statistic and the p-value on different sides."""
@@ -60,6 +62,9 @@ class Resampled(Null):
     name: str
     # For a null that adds scales of its own, the caller's scale that each stands for.
     reported_as: Sequence[int] = ()
+    # The scales are compared on the resamples below this upper part.
+    tail: float = 0.025
+    doubt: str = ""
 
     @classmethod
     def of(cls, test: Subtest, name: str) -> "Resampled":
@@ -67,10 +72,9 @@ class Resampled(Null):
         return cls(test.observed, np.empty((0, len(test.observed))), test.weights, test.tolerance, name)
 
     def only(self, scales: range) -> "Resampled":
-        if scales.stop > len(self.observed):
-            return self
         kept = list(scales)
-        return Resampled(self.observed[kept], self.draws[:, kept], self.weights[kept], self.tolerance[kept], self.name)
+        own = self.observed[kept], self.draws[:, kept], self.weights[kept], self.tolerance[kept]
+        return Resampled(*own, self.name, tail=self.tail)
 
     @cached_property
     def _lines(self) -> tuple[Array, Array, Array]:
@@ -79,12 +83,12 @@ class Resampled(Null):
         Unlike ranks, the line goes on past the largest resample, so strong evidence at one lightly weighted
         scale is not capped. The quantiles treat the observed row like any other, which keeps the test exact.
         """
-        # The tail beyond the second quantile is eight times that beyond the first.
         pooled = np.sort(np.vstack([self.observed, self.draws]), axis=0)
-        high, low = pooled[int(0.975 * len(self.draws))], pooled[int(0.8 * len(self.draws))]
+        ratio = min(8, 0.6 / self.tail)
+        high, low = (pooled[int((1 - share) * len(self.draws))] for share in (self.tail, ratio * self.tail))
         varies = pooled[-1] - pooled[0] > self.tolerance
         spread = np.abs(pooled - pooled.mean(axis=0)).mean(axis=0)
-        slope = np.where(high - low > self.tolerance, (high - low) / math.log(8), 4 * spread)
+        slope = np.where(high - low > self.tolerance, (high - low) / math.log(ratio), 4 * spread)
         tail = np.mean(pooled >= high - self.tolerance, axis=0)
         return high, np.where(varies, slope, 1.0), np.where(varies, np.log(self.weights / tail), -np.inf)
 
@@ -106,7 +110,7 @@ class Resampled(Null):
         return float(self._pvalues.min())
 
     def adjusted(self, scales: int) -> Array:
-        return self._pvalues[:scales] if scales <= len(self.observed) else np.zeros(scales)
+        return self._pvalues[:scales]
 
     def decide(self, alpha: float) -> Decision:
         """The smallest weighted p-value over the scales, calibrated on the same resamples."""
@@ -118,7 +122,8 @@ class Resampled(Null):
         if np.isfinite(height):
             threshold = float((self._null_scores[-max(allowed, 1)] - height) * slope + anchor + self.tolerance[best])
         scale = self.reported_as[best] if self.reported_as else best
-        return Decision(self.pvalue, statistic, threshold, scale, self.name, count, self.draws[:, best]).agreeing(alpha)
+        decision = Decision(self.pvalue, statistic, threshold, scale, self.name, count, self.draws[:, best], self.doubt)
+        return decision.agreeing(alpha)
 
 
 @dataclass(frozen=True)
@@ -126,6 +131,8 @@ class LargestPvalue(Null):
     """Valid if any one of several nulls is."""
 
     parts: Sequence[Null]
+    # The name to report, if not that of the one that decides.
+    name: str = ""
 
     def only(self, scales: range) -> Null:
         return LargestPvalue([part.only(scales) for part in self.parts])
@@ -134,7 +141,9 @@ class LargestPvalue(Null):
         return np.max([part.adjusted(scales) for part in self.parts], axis=0)
 
     def decide(self, alpha: float) -> Decision:
-        return max((part.decide(alpha) for part in self.parts), key=lambda decision: decision.pvalue)
+        decisions = [part.decide(alpha) for part in self.parts]
+        largest = max(decisions, key=lambda decision: decision.pvalue)
+        return replace(largest, null=self.name or largest.null, doubt=max(decision.doubt for decision in decisions))
 
 
 @dataclass(frozen=True)
@@ -143,16 +152,19 @@ class MarkovBound(Null):
 
     observed: float
     mean: float
+    scale: int = 0
+    doubt: str = ""
 
     def decide(self, alpha: float) -> Decision:
         pvalue = max(self.mean / self.observed, SMALLEST_P) if self.observed > self.mean > 0 else 1.0
-        return Decision(pvalue, self.observed, self.mean / alpha, 0, "markov-bound").agreeing(alpha)
+        decision = Decision(pvalue, self.observed, self.mean / alpha, self.scale, "markov-bound", doubt=self.doubt)
+        return decision.agreeing(alpha)
 
 
-def holm(pvalues: Sequence[float]) -> Array:
-    """Adjusted p-values that control the chance of any false rejection."""
+def holm(pvalues: Sequence[float], count: int | None = None) -> Array:
+    """Adjusted p-values that control the chance of any false rejection among `count` tests."""
     order = np.argsort(pvalues, kind="stable")
-    stepped = np.asarray(pvalues)[order] * (len(order) - np.arange(len(order)))
+    stepped = np.asarray(pvalues)[order] * ((count or len(order)) - np.arange(len(order)))
     return np.minimum(np.maximum.accumulate(stepped), 1)[np.argsort(order)]
 
 

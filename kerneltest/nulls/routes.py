@@ -97,7 +97,7 @@ def _by_features(
     """Rows of x stay put and draw partners from y. As y is centred, x's commonest value needs no partners."""
     n = x.n
     sparse = x.counts is not None and 2 * x.counts.max() > n
-    moved = int(n - x.counts.max()) if sparse and x.counts is not None else n
+    moved = x.rare_rows if sparse else n
     # A sample can stand in for y if it holds the rows that matter and only a few partners are needed.
     stand_in = not y.complete and sparse and 10 * moved <= min(n, 5 * len(y.features))
     if not x.complete or not (y.complete or stand_in) or moved > _MOST_MOVED_ROWS:

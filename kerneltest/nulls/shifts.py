@@ -8,14 +8,36 @@ from kerneltest.data.columns import Array
 from kerneltest.data.streams import stream
 from kerneltest.nulls.pvalues import Resampled
 from kerneltest.nulls.routes import ordered_route
-from kerneltest.nulls.stopping import resample
-from kerneltest.settings import NullSettings
+from kerneltest.nulls.stopping import Draw, resample
+from kerneltest.settings import MAX_RESAMPLES, NullSettings
 from kerneltest.statistics.covariance import CrossCovariance
 
 # Shifts cost as much as permutations, which past this many rows is seconds.
 SHIFT_ROWS = 5000
 # Steps are noisy, so only the strongest features give theirs, for a fifth of the level.
 _STEP_FEATURES, _STEP_SHARE = 3, 0.2
+
+
+class _Ring:
+    """Wrapping around puts a jump in a wandering series, and only the unshifted pair would be free of it.
+
+    So the series continues as its mirror image. A table's label wraps around instead, which keeps both sizes.
+    """
+
+    def __init__(self, n: int, mirrored: bool, settings: NullSettings) -> None:
+        self.n, self.length, self.settings = n, n * (1 + mirrored), settings
+        count = min(self.length - 1, MAX_RESAMPLES)
+        self.offsets = 1 + stream(settings.seed, "shifts").choice(self.length - 1, count, replace=False)
+
+    def partners(self, rows: Array, numbers: range) -> Array:
+        places = (self.offsets[numbers.start : numbers.stop, None] + rows) % self.length
+        return np.where(places < self.n, places, self.length - 1 - places)
+
+    def resample(self, null: Resampled, draw: Draw) -> Resampled:
+        if self.length * self.settings.level < 1:
+            needed = f"{self.n:,} rows of a series are too few to show anything at level {self.settings.level:.3g}"
+            null = replace(null, doubt=f"{needed}. Add rows, or raise --alpha.")
+        return resample(null, draw, self.settings, available=len(self.offsets))
 
 
 def shifts(test: CrossCovariance, settings: NullSettings) -> Resampled:
@@ -39,13 +61,23 @@ def shifts(test: CrossCovariance, settings: NullSettings) -> Resampled:
             tolerance=np.append(null.tolerance, test.statistic.tolerance(value, size)),
             reported_as=[*range(len(test.pairs)), 0],
         )
-    # Wrapping around puts a jump in a wandering series, and only the unshifted pair would be free of it. So the
-    # series continues as its mirror image. A table's label wraps around instead, which keeps both sizes.
-    ring = np.arange(n) if test.two_sample else np.concatenate([np.arange(n), np.arange(n)[::-1]])
-    offsets = 1 + stream(settings.seed, "shifts").permutation(len(ring) - 1)
+    ring = _Ring(n, not test.two_sample, settings)
+    route = ordered_route(x, y, pairs, test.statistic, lambda rng, numbers: ring.partners(np.arange(n), numbers))
+    return ring.resample(null, route.sampler(settings.seed))
 
-    def orders(rng: np.random.Generator, numbers: range) -> Array:
-        return ring[(offsets[numbers.start : numbers.stop, None] + np.arange(n)) % len(ring)]
 
-    route = ordered_route(x, y, pairs, test.statistic, orders)
-    return resample(null, route.sampler(settings.seed), settings, available=len(offsets))
+def sparse_shifts(test: CrossCovariance, settings: NullSettings) -> Resampled:
+    """For a series of any length in which x or y nearly always has one value: only its other rows need partners."""
+    x, y, pairs = test.x, test.y, test.pairs
+    if y.rare_rows < x.rare_rows:
+        x, y, pairs = y, x, [(j, i) for i, j in pairs]
+    usual = np.argmax(np.asarray(x.counts))
+    rare = np.flatnonzero(x.features.codes != usual)
+    lefts = [rows - table[usual] for rows, table in zip(x.features.take(rare).all_rows(), x.matrices)]
+    ring = _Ring(test.n, True, settings)
+
+    def one(number: int) -> list[float]:
+        rights = y.features.take(ring.partners(rare, range(number, number + 1))[0]).all_rows()
+        return [test.statistic.value(test.statistic.cross(lefts[i], rights[j][:, None]) / test.n)[0] for i, j in pairs]
+
+    return ring.resample(Resampled.of(test, "shifts"), lambda numbers: np.array([one(number) for number in numbers]))

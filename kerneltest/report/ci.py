@@ -4,7 +4,7 @@ import re
 from xml.etree import ElementTree
 
 from kerneltest.report import words
-from kerneltest.result import ERROR, FAILED, INCONCLUSIVE, PASSED, BrokenCheck, Results
+from kerneltest.result import DOUBTED, ERROR, FAILED, INCONCLUSIVE, PASSED, BrokenCheck, Results
 
 _ELEMENTS = {FAILED: "failure", ERROR: "error", INCONCLUSIVE: "error"}
 
@@ -54,6 +54,7 @@ def markdown(results: Results, title: str) -> bytes:
             ]
         status = check.status if check.status == PASSED else f"**{check.status}**"
         lines.append("| " + " | ".join([_escaped(check.name), check.test, status, *numbers]) + " |")
-        remarks = [words.check_summary(check)] * (check.status != PASSED) + getattr(check, "warnings", [])
+        remarks = [words.check_summary(check)] * (check.status != PASSED)
+        remarks += [warning for warning in getattr(check, "warnings", []) if not warning.startswith(DOUBTED)]
         notes += [f"- **{_escaped(check.name.strip())}**: {_escaped(remark)}" for remark in remarks]
     return "\n".join([*lines, "", *notes, ""]).encode()

@@ -153,7 +153,10 @@ def _drift(figure: Figure, result: Result, picture: DriftPicture) -> None:
     figure.set_size_inches(12, 6.6)
     grid = figure.subplots(2, 3)
     ranked = result.details["subtests"][:12][::-1]
-    names = [test.get("column", "(all together)") + " (missing)" * (test["kind"] == "missing") for test in ranked]
+    names = [
+        test.get("column", "(all together)") + f" ({test['kind']})" * (test["kind"] not in ("joint", "values"))
+        for test in ranked
+    ]
     colours = [RED if test["changed"] else GREY for test in ranked]
     grid[0, 0].barh(range(len(ranked)), [test["effect"] for test in ranked], color=colours)
     grid[0, 0].set_yticks(range(len(ranked)), map(label, names))

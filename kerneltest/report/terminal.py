@@ -10,7 +10,7 @@ from rich.text import Text
 
 from kerneltest.errors import listing
 from kerneltest.report import words
-from kerneltest.result import INCONCLUSIVE, PASSED, REJECTED, BrokenCheck, PairResult, Result, Results
+from kerneltest.result import DOUBTED, INCONCLUSIVE, PASSED, REJECTED, BrokenCheck, PairResult, Result, Results
 
 # About a screen.
 _SHOWN_SUBTESTS, _SHOWN_PAIRS, _SHOWN_LOCATIONS = 20, 30, 5
@@ -146,7 +146,7 @@ def _drift(result: Result) -> Blocks:
         ("over_represented", "Over-represented: current row"),
         ("under_represented", "Under-represented: reference row"),
     ):
-        if result.reject:
+        if result.reject and any(test["changed"] and test["kind"] not in ("schema", "extremes") for test in shown):
             cells = ((row["row"], list(row["values"].items())[:4]) for row in details[key])
             lines = (
                 [f"{number:,}", ", ".join(f"{k} = {words.number(v)}" for k, v in values)] for number, values in cells
@@ -176,15 +176,12 @@ def _scan(results: Results) -> Blocks:
 
     rows = map(row, results.results[:_SHOWN_PAIRS])
     yield _table(["x", "y", "Effect", "Spearman", "Adjusted p", "Finding"], rows, [2, 3, 4])
-    counts = {verdict: sum(pair.verdict == verdict for pair in results) for verdict in (REJECTED, INCONCLUSIVE)}
     more = f" The {_SHOWN_PAIRS} largest effects are shown; --json has all." if len(results) > _SHOWN_PAIRS else ""
     rate = f"at a false discovery rate of {results[0].alpha:g}"
-    yield _text(f"{counts[REJECTED]:,} of {len(results):,} pairs are dependent, {rate}.{more}", "bold")
-    if counts[INCONCLUSIVE]:
-        yield _text(
-            f"{counts[INCONCLUSIVE]:,} are inconclusive, as neighbouring rows are alike. If the file is only sorted or "
-            "grouped, add --rows independent. If the rows follow each other in time, add --rows series."
-        )
+    yield _text(
+        f"{sum(pair.reject for pair in results):,} of {len(results):,} pairs are dependent, {rate}.{more}", "bold"
+    )
+    yield from (_text(warning) for warning in results.warnings if warning.startswith(DOUBTED))
     yield _text("Columns: " + _kinds({name: kind for pair in results for name, kind in pair.settings["kinds"].items()}))
 
 

@@ -4,7 +4,7 @@ import unicodedata
 from typing import Any
 
 from kerneltest.commands import COMMANDS
-from kerneltest.result import INCONCLUSIVE, REJECTED, BrokenCheck, Result
+from kerneltest.result import DOUBTED, INCONCLUSIVE, REJECTED, BrokenCheck, Result
 
 _DIRECTION_OVERRIDES = "\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069\ufffe\uffff"
 
@@ -48,20 +48,12 @@ def split(groups: list[list[str]]) -> str:
 def verdict(result: Result) -> str:
     command = COMMANDS[result.test]
     if result.verdict == INCONCLUSIVE:
-        both = result.details["pvalue_by_rows"]
-        return (
-            f"Inconclusive: neighbouring rows are alike, and that decides the answer "
-            f"(p = {pvalue(both['independent'])} for separate rows, {pvalue(both['series'])} for a series). "
-            "If the file is only sorted or grouped, add --rows independent. "
-            "If the rows follow each other in time, add --rows series."
-        )
+        return DOUBTED + result.doubt
     if result.verdict == REJECTED:
         least = result.settings.get("min_effect", 0)
         small = f" The effect is below --min-effect {least:g}." if result.effect < least else ""
         return f"Rejected at level {result.alpha:g}: {command.finding}.{small}"
     sentence = f"Not rejected at level {result.alpha:g}: these rows give no clear evidence of {command.sought}."
-    if result.method in ("lancaster", "streitberg"):
-        return f"{sentence} That does not show that the variables split; --method factorisation can find more."
     return f"{sentence} That does not rule it out."
 
 
@@ -70,6 +62,11 @@ def change(subtest: dict[str, Any]) -> str:
     if subtest["kind"] == "joint":
         return "the columns together"
     old, new = subtest["reference"], subtest["current"]
+    if subtest["kind"] == "schema":
+        return "the column is gone" if new["type"] == "absent" else f"{old['type']} → {new['type']}"
+    if subtest["kind"] == "extremes":
+        usual = f"{number(old['minimum'])} to {number(old['maximum'])}"
+        return f"{new['count']:,} far outside {usual}, as {number(new['value'])} in row {new['row']:,}"
     if subtest["kind"] == "missing":
         return f"missing {old['missing']:.1%} → {new['missing']:.1%}"
     if "label" in old:

@@ -1,7 +1,7 @@
 """The cross-covariance of two variables' features, measured in one pass over the rows."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Self
 
@@ -10,8 +10,7 @@ import numpy as np
 from kerneltest.data.columns import Array, Rows
 from kerneltest.data.dataset import Dataset
 from kerneltest.data.moments import Moments, Units, sum_moments
-from kerneltest.data.order import SERIAL_FEATURES, KeyRanges, looks_serial
-from kerneltest.errors import InputError
+from kerneltest.data.units import KeyRanges
 from kerneltest.features.encoder import Encoder, Features, ScaleWeights, scale_weights
 from kerneltest.settings import NullSettings
 from kerneltest.statistics.marginal import Marginal
@@ -20,8 +19,8 @@ from kerneltest.statistics.subtest import Subtest, UnitSums
 
 # Turns a block of rows into the features of each variable.
 Encode = Callable[[Rows], Sequence[Features]]
-# Feature values held at once: 32 MB for a thread's block, 360 MB for joined sub-tests, 4 GB if the user insists.
-_BLOCK_CELLS, _JOINED_CELLS, _LOADED_CELLS = 4_000_000, 45_000_000, 500_000_000
+# Feature values held at once: 32 MB for a thread's block, and 360 MB for joined sub-tests.
+_BLOCK_CELLS, _JOINED_CELLS = 4_000_000, 45_000_000
 
 
 def encode_each(encoders: Sequence[Callable[[Rows], Features]], rows: Rows) -> list[Features]:
@@ -55,7 +54,8 @@ class CrossCovariance(Subtest):
     pairs: list[Pair]
     # One for each pair of scales.
     matrices: list[Array]
-    two_sample: bool = False
+    # For a large table: both variables with the features of every row, in order.
+    load_rows: Callable[[], tuple[Marginal, Marginal]] | None = None
     # Whether it joins sub-tests that each need a p-value of their own.
     shared: bool = False
     # For a regression's residuals: the factor by which their variance understates the errors'.
@@ -73,6 +73,13 @@ class CrossCovariance(Subtest):
                 effects.append(float(shared / np.sqrt(own[0]) / np.sqrt(own[1])))
         return min(max(effects), 1.0)
 
+    def loaded_cells(self) -> int:
+        return self.n * sum(1 if own.counts is not None else sum(own.features.ranks) for own in (self.x, self.y))
+
+    def with_every_row(self) -> Self:
+        x, y = self.load_rows() if self.load_rows else (self.x, self.y)
+        return replace(self, x=x, y=y, load_rows=None, sum_units=lambda: self.units)
+
     def effective_rows(self, scale: int) -> float:
         return self.statistic.effective_rows(self.x, self.y, self.pairs[scale])
 
@@ -80,8 +87,6 @@ class CrossCovariance(Subtest):
     def joined(cls, subtests: Sequence[Self], weights: Array, null: NullSettings) -> Self | None:
         """They must share y."""
         first = subtests[0]
-        if not first.two_sample:
-            return first
         cells = len(first.x.features) * sum(sum(each.x.features.ranks) for each in subtests)
         # The limit of each sub-test is quicker than permuting them all, and a sample cannot be permuted.
         by_limits = null.rows == "independent" and (len(first.x.features) < first.n or null.null == "asymptotic")
@@ -95,15 +100,20 @@ class CrossCovariance(Subtest):
             pairs=[(int(offset) + i, j) for each, offset in zip(subtests, offsets) for i, j in each.pairs],
             matrices=[matrix for each in subtests for matrix in each.matrices],
             shared=True,
+            load_rows=None,
         )
 
 
 def measure(
-    data: Dataset, encode: Encode, hypotheses: Sequence[Hypothesis], null: NullSettings, units: Units | None = None
+    data: Dataset,
+    encode: Encode,
+    hypotheses: Sequence[Hypothesis],
+    null: NullSettings,
+    units: Units | None = None,
+    units_needed: bool = False,
 ) -> list[CrossCovariance]:
     """Sum over all rows. `units` are needed only where they are not ranges of the rows' key."""
     sampled = encode(data.sample)
-    serial = [null.rows == "auto" and _serial(sampled[h.x], sampled[h.y], h.two_sample) for h in hypotheses]
 
     @cache
     def summed(by_unit: bool) -> Moments:
@@ -114,11 +124,16 @@ def measure(
         return sum_moments(data, partial(_add_rows, encode, hypotheses), max(1024, _BLOCK_CELLS // (computed + 1)), cut)
 
     # A null asks for sums by unit when it needs them, but a large table is spared a second pass.
-    dependent = any(serial) or null.rows in ("series", "clusters") or null.null == "bootstrap"
-    moments = summed(dependent and not data.whole)
-    permuted = null.null == "permutation" and not data.whole and any(each.codes is None for each in sampled)
-    known = _load_all(data, encode, sampled) if permuted else sampled
-    marginals = [Marginal.of(moments, index, features) for index, features in enumerate(known)]
+    moments = summed((null.rows != "independent" or null.null == "bootstrap" or units_needed) and not data.whole)
+    marginals = [Marginal.of(moments, index, features) for index, features in enumerate(sampled)]
+
+    @cache
+    def sample_units() -> Array:
+        return np.searchsorted(summed(True).units(), (units or KeyRanges.fit(data.sample))(data.sample))
+
+    @cache
+    def every_row() -> list[Marginal]:
+        return [Marginal.of(moments, index, features) for index, features in enumerate(encode(data.collect()))]
 
     def one(number: int) -> CrossCovariance:
         hypothesis = hypotheses[number]
@@ -133,32 +148,16 @@ def measure(
             observed=observed,
             tolerance=np.array([statistic.tolerance(value, size) for value, size in zip(observed, sizes)]),
             weights=np.array(list(hypothesis.weights.values())),
-            serial=serial[number],
             x=x,
             y=y,
             pairs=hypothesis.pairs,
             matrices=matrices,
-            sum_units=lambda: _centred(summed(True), number, hypothesis, sampled),
+            sum_units=lambda: replace(_centred(summed(True), number, hypothesis, sampled), of_sample=sample_units()),
             two_sample=hypothesis.two_sample,
+            load_rows=None if data.whole else lambda: (every_row()[hypothesis.x], every_row()[hypothesis.y]),
         )
 
     return [one(number) for number in range(len(hypotheses))]
-
-
-def _serial(x: Features, y: Features, two_sample: bool) -> bool:
-    if two_sample:
-        return looks_serial(x.rows(0, SERIAL_FEATURES), within=y.codes)
-    return looks_serial(x.rows(0, SERIAL_FEATURES), y.rows(0, SERIAL_FEATURES))
-
-
-def _load_all(data: Dataset, encode: Encode, sampled: Sequence[Features]) -> Sequence[Features]:
-    cells = data.n * sum(sum(features.ranks) for features in sampled)
-    if cells > _LOADED_CELLS:
-        raise InputError(
-            f"--null permutation on {data.n:,} rows needs about {cells * 8 / 1e9:,.0f} GB. "
-            "Leave it out, or lower --rank."
-        )
-    return encode(data.collect())
 
 
 def _add_rows(encode: Encode, hypotheses: Sequence[Hypothesis], moments: Moments, rows: Rows, unit: Array) -> None:

@@ -10,9 +10,9 @@ import numpy as np
 from kerneltest.data.columns import EMBEDDING, Array, Column, Rows
 from kerneltest.data.dataset import Dataset
 from kerneltest.data.moments import Moments, sum_moments
-from kerneltest.data.order import KeyRanges, looks_serial
 from kerneltest.data.parallel import thread_map
 from kerneltest.data.streams import stream
+from kerneltest.data.units import KeyRanges
 from kerneltest.features.lowrank import gram_root
 from kerneltest.features.stein import Scored, SteinFeatures
 from kerneltest.settings import NullSettings
@@ -23,8 +23,6 @@ from kerneltest.statistics.subtest import Subtest, UnitSums
 FORMED_ROWS, _ROWS_PER_PARAMETER = 4000, 30
 # Kernel values for this many rows stay in the processor's cache, and a thread's part is a few of them.
 _BLOCK_ROWS, _FORMED_BLOCK_ROWS, _PART_ROWS = 2000, 500, 16_000
-# Enough to show a chain, in a bounded time.
-_SERIAL_ROWS, _SERIAL_COLUMNS = 200_000, 32
 
 
 @dataclass(frozen=True)
@@ -90,8 +88,6 @@ def measure_discrepancies(
         data = Dataset.of(numbered, null.seed, _PART_ROWS)
         moments = sum_moments(data, partial(_add_totals, scored, scales, fit_scores), _BLOCK_ROWS, cut)
         counts, weights = moments.by_unit("rows"), regressor
-    columns = np.tanh(scored.x[:_SERIAL_ROWS, :_SERIAL_COLUMNS]).T
-    serial = null.rows == "auto" and any(looks_serial(column[:, None]) for column in columns)
 
     def one(index: int) -> Discrepancy:
         sums, diagonal = _weighted_sums(scales[index], sample, weights)
@@ -104,7 +100,6 @@ def measure_discrepancies(
             observed=observed,
             tolerance=1e-9 * observed,
             weights=np.ones(1),
-            serial=serial,
             scales=[scales[index]],
             scored=scored,
             sum_units=lambda: UnitSums([sums / n], counts),

@@ -63,6 +63,11 @@ class Marginal:
     def shares(self) -> Array:
         return np.full(len(self.features), 1 / len(self.features)) if self.counts is None else self.counts / self.n
 
+    @property
+    def rare_rows(self) -> int:
+        """The rows that do not have the commonest value."""
+        return self.n if self.counts is None else int(self.n - self.counts.max())
+
     def trace(self, scale: int) -> float:
         return float(self.variances[scale].sum())
 

@@ -22,6 +22,8 @@ class UnitSums:
     # For a cross-covariance, each unit's sums of the centred features of x and of y, at each of their scales.
     x: Sequence[Array] = ()
     y: Sequence[Array] = ()
+    # The unit of each sampled row.
+    of_sample: Array | None = None
 
 
 @dataclass(kw_only=True)
@@ -35,8 +37,8 @@ class Subtest:
     tolerance: Array
     # Each scale's share of the level.
     weights: Array
-    # Whether the rows look like a series in file order.
-    serial: bool
+    # Whether it compares two tables.
+    two_sample: bool = False
     # Called only if a null needs them.
     sum_units: Callable[[], UnitSums]
 

@@ -21,6 +21,14 @@ class ColumnSummary(TypedDict, total=False):
     # For a category, the label whose share moved most.
     label: str
     share: float
+    # For extremes: the reference's range, and the current values far outside it, with the furthest and its row.
+    minimum: float | str
+    maximum: float | str
+    count: int
+    value: float | str
+    row: int
+    # For a change of schema: the column's kind, or "absent".
+    type: str
 
 
 class DriftSubtest(TypedDict):

@@ -1,6 +1,6 @@
 """The parts of a table that `drift` compares: all columns jointly, each column's values, and each column's gaps."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -57,7 +57,7 @@ def table_label(current_share: float, rows: Rows) -> Features:
 
 
 def fit_parts(
-    pooled: Dataset, names: Sequence[str], gappy: Sequence[str], method: str, settings: FeatureSettings
+    pooled: Dataset, names: Sequence[str], gappy: Sequence[str], kinds: Collection[str], settings: FeatureSettings
 ) -> list[Part]:
     """On both tables together, which keeps their permutation exact."""
 
@@ -70,11 +70,12 @@ def fit_parts(
         return replace(part, means=[matrix.mean(axis=0) for matrix in present.all_rows()])
 
     parts = []
-    if method == "joint" or len(names) > 1:
+    if "joint" in kinds and (len(names) > 1 or (names and "values" not in kinds)):
         scales = _JOINT_SCALES if len(names) > 1 else _COLUMN_SCALES
         parts.append(fit("joint", "", [*names, *(_GAP + name for name in gappy)], scales))
-    if method == "all":
+    if "values" in kinds:
         scales = _COLUMN_SCALES if len(names) <= _MANY_COLUMNS else _LEAN_SCALES
         parts += [fit("values", name, [name], scales) for name in names if not pooled.sample[name].missing().all()]
+    if "missing" in kinds:
         parts += [fit("missing", name, [_GAP + name], {(1,): 1}) for name in gappy]
     return parts

@@ -8,8 +8,8 @@ import numpy as np
 
 from kerneltest.data.columns import Array, Rows
 from kerneltest.data.dataset import MIN_ROWS, Dataset
-from kerneltest.data.order import SERIAL_FEATURES, KeyRanges, looks_serial
 from kerneltest.data.streams import row_uniforms, stream
+from kerneltest.data.units import KeyRanges
 from kerneltest.errors import InputError
 from kerneltest.features.coordinates import Coordinates, fingerprint
 from kerneltest.features.encoder import Encoder, Features, Scale
@@ -18,12 +18,10 @@ from kerneltest.features.points import Points
 from kerneltest.methods.fsic.details import FsicDetails, Placed, describe_locations, location_picture
 from kerneltest.methods.fsic.search import optimised_locations, random_locations
 from kerneltest.methods.outcome import conclude, named
-from kerneltest.nulls.choose import choose_null
-from kerneltest.nulls.family import either_way
-from kerneltest.nulls.pvalues import Decision
+from kerneltest.nulls.family import decide
 from kerneltest.result import Result
 from kerneltest.settings import FeatureSettings, LocationSettings, NullSettings
-from kerneltest.statistics.covariance import CrossCovariance, Hypothesis, encode_each, measure
+from kerneltest.statistics.covariance import Hypothesis, encode_each, measure
 from kerneltest.statistics.nfsic import Nfsic, with_products
 
 # More rows than this hardly move the locations, and serve better in the test.
@@ -95,28 +93,19 @@ def fsic(
     spaces = [Coordinates.fit(data, columns, features) for columns in (x, y)]
     # Scaling thousands of columns is the main cost, so the sample is scaled once.
     sampled = [own.points(data.sample).as_ranks() if _on_ranks(own) else own.points(data.sample) for own in spaces]
-    streams = [partial(stream, null.seed, "locations", fingerprint(data.sample, columns)) for columns in (x, y)]
-    glimpses = (random_locations(own, SERIAL_FEATURES, rng())(own) for own, rng in zip(sampled, streams))
-    serial = null.rows == "auto" and looks_serial(*glimpses)
-    runs: dict[str, tuple[list[Landmarks], list[Encoder], CrossCovariance]] = {}
-
-    def decide(null: NullSettings) -> Decision:
-        rngs, tested, points = [rng() for rng in streams], data, sampled
-        if search.no_optimize:
-            chosen = [random_locations(own, search.locations, rng) for own, rng in zip(sampled, rngs)]
-        else:
-            training, tested = _split(data, search.train_fraction, null)
-            thinned = np.flatnonzero(training)[:: -(-training.sum() // _MOST_TRAINING_ROWS)]
-            chosen = optimised_locations([own.take(thinned) for own in sampled], search.locations, rngs)
-            points = [own.take(~training) for own in sampled]
-        encoders = [_encoder(space, locations, own, tested) for space, locations, own in zip(spaces, chosen, points)]
-        hypothesis = Hypothesis(0, 1, {(0, 0): 1}, Nfsic(search.locations))
-        (test,) = measure(tested, partial(_with_products, encoders), [hypothesis], null)
-        runs[null.rows] = chosen, encoders, test
-        return choose_null(replace(test, serial=serial), null).decide(null.alpha)
-
-    outcome = either_way(decide, serial, null)
-    chosen, encoders, test = runs[outcome.settings.rows]
+    rngs = [stream(null.seed, "locations", fingerprint(data.sample, columns)) for columns in (x, y)]
+    if search.no_optimize:
+        tested, points = data, sampled
+        chosen = [random_locations(own, search.locations, rng) for own, rng in zip(sampled, rngs)]
+    else:
+        training, tested = _split(data, search.train_fraction, null)
+        thinned = np.flatnonzero(training)[:: -(-training.sum() // _MOST_TRAINING_ROWS)]
+        chosen = optimised_locations([own.take(thinned) for own in sampled], search.locations, rngs)
+        points = [own.take(~training) for own in sampled]
+    encoders = [_encoder(space, locations, own, tested) for space, locations, own in zip(spaces, chosen, points)]
+    hypothesis = Hypothesis(0, 1, {(0, 0): 1}, Nfsic(search.locations))
+    (test,) = measure(tested, partial(_with_products, encoders), [hypothesis], null)
+    decision = decide(test, null)
     assert isinstance(test.statistic, Nfsic)
     spreads = np.sqrt(test.x.variances[0] * test.y.variances[0])
     correlations = (test.matrices[0] / np.where(spreads > 0, spreads, np.inf))[: search.locations]
@@ -124,7 +113,8 @@ def fsic(
     return conclude(
         "fsic",
         data,
-        outcome,
+        decision,
+        null,
         method="nfsic-med" if search.no_optimize else "nfsic-opt",
         hypothesis=f"{named(x)} is independent of {named(y)}",
         # The largest squared correlation at a location, less its mean under independence.

@@ -1,7 +1,6 @@
 """Goodness of fit by the kernel Stein discrepancy, with the MMD to the model beside it."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -19,7 +18,7 @@ from kerneltest.methods.gof.support import Support
 from kerneltest.methods.outcome import conclude, named, plotted_rows
 from kerneltest.models.base import Model
 from kerneltest.models.lookup import model_record, resolve_model
-from kerneltest.nulls.family import Family, Outcome
+from kerneltest.nulls.family import Family
 from kerneltest.nulls.pvalues import SMALLEST_P, Decision
 from kerneltest.result import Result
 from kerneltest.settings import FeatureSettings, ModelSettings, NullSettings
@@ -86,7 +85,8 @@ def gof(
         return conclude(
             "gof",
             data,
-            Outcome(Decision(SMALLEST_P, outside.mean(), 0.0, 0, "support"), replace(null, rows="independent")),
+            Decision(SMALLEST_P, outside.mean(), 0.0, 0, "support"),
+            null,
             method="support",
             hypothesis=hypothesis,
             effect=1.0,
@@ -103,15 +103,16 @@ def gof(
     standard = Standardiser.fit(sample.support, sample.x, features)
     tests = discrepancies(sample, standard, method, features, null)
     scales, scored = [test.scales[0] for test in tests], tests[0].scored
-    outcome = Family(tests, null, [scale.weight for scale in scales]).outcome
-    strongest = scales[outcome.decision.scale]
+    decision = Family(tests, null, [scale.weight for scale in scales]).decision
+    strongest = scales[decision.scale]
     details, picture = explain(sample, standard, scored, names, strongest.name == "mmd", scales[0].kernel.bandwidth)
     if sample.reported:
         details = {"model": model_record(sample.reported, names), "fitted": list(sample.reported.free), **details}
     return conclude(
         "gof",
         data,
-        outcome,
+        decision,
+        null,
         method="+".join(dict.fromkeys("mmd" if scale.name == "mmd" else "ksd" for scale in scales)),
         hypothesis=hypothesis,
         effect=max(test.effect for test in tests),
@@ -120,7 +121,7 @@ def gof(
             "kernel": features.kernel,
             "bandwidth": features.bandwidth,
             "scales": [scale.describe() for scale in scales],
-            "strongest_scale": outcome.decision.scale,
+            "strongest_scale": decision.scale,
             "approximation": strongest.approximation(scored.thinned(500)),
             "rounding_steps": {name: step for name, step in zip(names, sample.steps) if step},
         },

@@ -52,7 +52,7 @@ def discrepancies(
 ) -> list[Discrepancy]:
     model, (n, d), rng = sample.model, sample.x.shape, stream(null.seed, "model draws")
     parameters = model.parameter_scores(sample.x[:1]).shape[1] if model and model.free else 0
-    simulate = bool(model and _needs_simulation(model, sample.x, parameters)) and null.rows in ("auto", "independent")
+    simulate = bool(model and _needs_simulation(model, sample.x, parameters)) and null.rows == "independent"
     # Under four steps wide, a kernel sees the grid of values whose scores cannot be redrawn.
     finest = 0.0 if model else 4 * float(np.max(sample.steps / standard.spread))
     scales = choose_scales(standard(sample.x), method, model is not None, finest, settings, rng)

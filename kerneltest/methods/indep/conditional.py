@@ -1,25 +1,29 @@
 """Conditional independence: HSIC of features with their regression on the conditioners removed."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from kerneltest.data.columns import CATEGORY, NUMBER, Array, Column, Rows
 from kerneltest.data.dataset import Dataset
+from kerneltest.data.units import KeyRanges
 from kerneltest.errors import InputError
 from kerneltest.features.coordinates import Coordinates
 from kerneltest.features.encoder import LINEAR, WHITENED, Encoder, Features, ScaleWeights, scale_weights
 from kerneltest.features.fitting import fit_encoder
 from kerneltest.features.lowrank import row_products
 from kerneltest.methods.indep.details import IndepDetails, witness_picture
-from kerneltest.methods.indep.regression import LevelMeans, Regression, Tuner
+from kerneltest.methods.indep.levels import MOST_LEVELS, LevelMeans, count_levels
+from kerneltest.methods.indep.regression import Regression
+from kerneltest.methods.indep.tuning import Tuner
 from kerneltest.methods.outcome import conclude, describe_features, named
-from kerneltest.nulls.family import Family
+from kerneltest.nulls.family import decide
+from kerneltest.nulls.pvalues import Decision
 from kerneltest.result import Result
 from kerneltest.settings import FeatureSettings, NullSettings
-from kerneltest.statistics.covariance import Hypothesis, measure
+from kerneltest.statistics.covariance import CrossCovariance, Hypothesis, measure
 
 # Every feature costs a regression, so there are fewer scales and features than without conditioners.
 _SCALES: ScaleWeights = {(1, 1): 2, (LINEAR, LINEAR): 5, (WHITENED, WHITENED): 2, (1 / 4, 1 / 4): 1}
@@ -30,6 +34,8 @@ _VARYING_SHARE = 0.2
 _FEWEST_ROWS = 20
 # A number with more values than this is better served by a curve than by their means.
 _MOST_VALUES = 200
+# The first search for rules finds those behind the mean, and the next those behind whatever then stands out.
+_SEARCHES = 3
 
 
 def _numbers(coordinates: Coordinates, rows: Rows) -> Array:
@@ -49,7 +55,7 @@ def _all_features(encoders: Sequence[Encoder], rows: Rows) -> Array:
 
 def _by_variable(encoders: Sequence[Encoder], matrix: Array) -> tuple[list[Array], list[Array]]:
     ranks = [len(scale.features.offset) for encoder in encoders for scale in encoder.scales]
-    matrices = np.hsplit(matrix, np.cumsum(ranks)[:-1])
+    matrices = np.split(matrix, np.cumsum(ranks)[:-1], axis=-1)
     return matrices[: len(encoders[0].scales)], matrices[len(encoders[0].scales) :]
 
 
@@ -64,34 +70,134 @@ def _residuals(
 
 def _few_valued(data: Dataset, given: Sequence[str]) -> LevelMeans | None:
     columns = [data.sample[name] for name in given]
-    if not all(column.kind == CATEGORY or column.numeric for column in columns):
-        return None
-    levels = LevelMeans.of(data.sample, given)
     if not all(column.kind == CATEGORY for column in columns):
-        return levels if levels.count <= min(len(data.sample) / _FEWEST_ROWS, _MOST_VALUES) else None
-    if levels.count == data.n:
+        few = min(len(data.sample) / _FEWEST_ROWS, _MOST_VALUES)
+        if not all(c.kind == CATEGORY or c.numeric for c in columns) or count_levels(data.sample, given) > few:
+            return None
+    levels = LevelMeans.of(data, given)
+    if not len(levels.keys):
         raise InputError("no two rows share their --given values, so none can be compared. Use fewer columns.")
     return levels
 
 
-def _detrend(data: Dataset, names: Sequence[str], tuner: Tuner, settings: FeatureSettings) -> Dataset:
-    """A strong confounder would otherwise set the bandwidth, and hide what is left."""
+def _continuous(column: Column) -> bool:
+    """Subtracting a curve from heavy ties would put the conditioners into them."""
+    counts = np.unique(column.values, return_counts=True)[1] if column.numeric else np.zeros(1)
+    return len(counts) >= 20 and counts.max() <= 0.1 * len(column.values)
 
-    def continuous(column: Column) -> bool:
-        """Subtracting a curve from heavy ties would put the conditioners into them."""
-        counts = np.unique(column.values, return_counts=True)[1] if column.numeric else np.array([data.n])
-        return len(counts) >= 20 and counts.max() <= 0.1 * len(data.sample)
 
-    chosen = [name for name in names if continuous(data.sample[name])]
-    if not chosen or settings.scale == "none":
-        return data
-    coordinates = Coordinates.fit(data, chosen, settings).smoothed(data.sample)
-    regression = tuner.tune(_numbers(coordinates, data.sample)).refit(data, partial(_numbers, coordinates))
-    detrended = data.changed(partial(_detrended, coordinates, regression))
-    for name in chosen:
-        if detrended.sample[name].values.std() < 1e-6:
+@dataclass(frozen=True)
+class _Attempt:
+    test: CrossCovariance
+    decision: Decision
+    encoders: Sequence[Encoder]
+    # Pairs of a function of x and one of y, at the sampled rows, whose regression decides the verdict.
+    targets: Sequence[tuple[Array, Array]] = ()
+    # For each scale, how much of the root of its statistic the regression's own error could explain.
+    allowances: Sequence[float] = ()
+    degrees: float = 0.0
+
+
+@dataclass(frozen=True)
+class _Conditional:
+    data: Dataset
+    variables: Sequence[Sequence[str]]
+    conditioners: Encoder
+    features: FeatureSettings
+    null: NullSettings
+
+    def _encoders(self, data: Dataset) -> list[Encoder]:
+        names, most = [pair[0] for pair in _SCALES], self.features.rank or _RANK
+        return [fit_encoder(data, columns, self.features, names, most) for columns in self.variables]
+
+    def _measure(
+        self,
+        data: Dataset,
+        encoders: Sequence[Encoder],
+        model: Regression | LevelMeans,
+        fitted: float,
+        units: partial | None = None,
+    ) -> CrossCovariance:
+        weights = {pair: weight * (1 - _VARYING_SHARE) for pair, weight in scale_weights(encoders, _SCALES).items()}
+        weights[len(encoders[0].scales), len(encoders[1].scales)] = _VARYING_SHARE
+        encode = partial(_residuals, encoders, model.refit(data, partial(_all_features, encoders)), self.conditioners)
+        (test,) = measure(data, encode, [Hypothesis(0, 1, weights)], self.null, units, units_needed=True)
+        # Residuals are smaller than the errors they stand for, by the share of parameters fitted.
+        return replace(test, shrinkage=1 / (1 - min(fitted, 0.9)))
+
+    def by_levels(self, levels: LevelMeans) -> _Attempt:
+        data, encoders, separate = self.data, self._encoders(self.data), self.null.rows == "independent"
+        units = partial(levels.units, KeyRanges.fit(data.sample)) if separate else None
+        test = self._measure(data, encoders, levels, levels.fitted_share(separate), units)
+        test.strata = levels.strata(data.sample) if data.whole else None
+        return _Attempt(test, decide(test, self.null), encoders, degrees=len(levels.keys) + data.n - levels.sizes.sum())
+
+    def by_regression(self, tuner: Tuner) -> _Attempt:
+        data, sample = self.data, self.data.sample
+        names = [name for columns in self.variables for name in columns if _continuous(sample[name])]
+        columns: dict[str, tuple[Array, float]] = {}
+        if names and self.features.scale != "none":
+            # A strong confounder would otherwise set the bandwidth, and hide what is left.
+            coordinates = Coordinates.fit(data, names, self.features).smoothed(sample)
+            curves = tuner.tune(values := _numbers(coordinates, sample))
+            columns = dict(zip(names, zip(values.T, curves.errors)))
+            data = data.changed(partial(_detrended, coordinates, curves.refit(data, partial(_numbers, coordinates))))
+        for name in (name for name in columns if data.sample[name].values.std() < 1e-6):
             raise InputError(f"column {name!r} is fixed by the --given columns, so nothing of it is left to test.")
-    return detrended
+        encoders = self._encoders(data)
+        regression = tuner.tune(values := _all_features(encoders, data.sample))
+        degrees = min(own[0][:2].mean() for own in _by_variable(encoders, np.array(regression.degrees)))
+        test = self._measure(data, encoders, regression, degrees / data.n)
+        decision = decide(test, self.null)
+
+        # The last scale is made of the first one's features.
+        strongest = decision.scale % (len(test.pairs) - 1)
+        directions = [_leading_directions(matrix) for matrix in test.matrices]
+        targets, sizes = [], []
+        for side, marginal in enumerate((test.x, test.y)):
+            own = [name for name in self.variables[side] if name in columns]
+            witness = _by_variable(encoders, values)[side][test.pairs[strongest][side]] @ directions[strongest][side]
+            nearest = sorted(own, key=lambda name: -abs(witness @ data.sample[name].values))[:1]
+            targets.append([columns[nearest[0]][0] if nearest else witness, witness])
+            errors = _by_variable(encoders, np.array(regression.errors))[side]
+            for pair, direction in zip(test.pairs, (both[side] for both in directions)):
+                error = direction**2 @ errors[pair[side]] if pair[side] < len(errors) else errors[0][0]
+                variance = direction @ marginal.covariance(pair[side]) @ direction
+                sizes.append(variance * min(error + sum(columns[name][1] for name in nearest), 1))
+        linear = test.pairs[strongest] == tuple(encoder.index[LINEAR] for encoder in encoders)
+        pairs = list(zip(*targets))[: 1 if linear or not columns else 2]
+        allowances = np.sqrt(np.reshape(sizes, (2, -1)).prod(axis=0))
+        return _Attempt(test, decision, encoders, pairs, list(allowances), degrees)
+
+
+def _leading_directions(matrix: Array) -> tuple[Array, Array]:
+    left, _, right = np.linalg.svd(matrix, full_matrices=False)
+    return left[:, 0], right[0]
+
+
+def _allowing_for_error(attempt: _Attempt, null: NullSettings) -> Decision:
+    """x and y may share what the regression missed. A rejection has to stand without that much."""
+    test = attempt.test
+    found = decide(replace(test, observed=np.maximum(np.sqrt(test.observed) - attempt.allowances, 0) ** 2), null)
+    threshold = (np.sqrt(max(found.threshold, 0)) + attempt.allowances[found.scale]) ** 2
+    doubt = (
+        f"the regression's own error could explain the dependence that is left (p = {attempt.decision.pvalue:.3g} "
+        "without allowing for it). Use fewer --given columns, or more rows."
+    )
+    found = replace(found, statistic=test.observed[found.scale], threshold=threshold, doubt=doubt)
+    return found.agreeing(null.alpha) if found.pvalue > attempt.decision.pvalue else attempt.decision
+
+
+def _with_rules(conditional: _Conditional, tuner: Tuner) -> tuple[_Attempt, int]:
+    """Rules are looked for only while the test rejects."""
+    null, attempts = conditional.null, [conditional.by_regression(tuner)]
+    while attempts[-1].decision.pvalue <= null.alpha and len(attempts) <= _SEARCHES:
+        if not any(tuner.add_rules(*pair) for pair in attempts[-1].targets):
+            break
+        attempts.append(conditional.by_regression(tuner))
+    last = attempts[-1]
+    decision = _allowing_for_error(last, null) if last.decision.pvalue <= null.alpha else last.decision
+    return replace(last, decision=decision), len(tuner.rules)
 
 
 def conditional(
@@ -106,38 +212,28 @@ def conditional(
     features.refuse("with --given", "exact")
     if data.n < _FEWEST_ROWS:
         raise InputError(f"--given needs at least {_FEWEST_ROWS} rows, and there are {data.n}.")
-    model = _few_valued(data, given) or Tuner(data, given, features)
-    tested = _detrend(data, [*x, *y], model, features) if isinstance(model, Tuner) else data
-    names = [pair[0] for pair in _SCALES]
-    encoders = [fit_encoder(tested, columns, features, names, features.rank or _RANK) for columns in (x, y)]
-    regression = model.tune(_all_features(encoders, tested.sample)) if isinstance(model, Tuner) else model
-    regression = regression.refit(tested, partial(_all_features, encoders))
-    conditioners = fit_encoder(tested, given, replace(features, features="auto", rank=None), [], _CONDITIONER_RANK)
-
-    weights = {pair: weight * (1 - _VARYING_SHARE) for pair, weight in scale_weights(encoders, _SCALES).items()}
-    weights[len(encoders[0].scales), len(encoders[1].scales)] = _VARYING_SHARE
-    encode = partial(_residuals, encoders, regression, conditioners)
-    (test,) = measure(tested, encode, [Hypothesis(0, 1, weights)], null)
-    if isinstance(regression, LevelMeans):
-        kind, degrees = "level means", float(regression.count)
-        test.strata = regression.levels(data.sample) if data.whole else None
+    conditioners = fit_encoder(data, given, replace(features, features="auto", rank=None), [], _CONDITIONER_RANK)
+    problem, notes = _Conditional(data, [x, y], conditioners, features, null), []
+    if levels := _few_valued(data, given):
+        attempt, regression = problem.by_levels(levels), dict[str, str | int](kind="level means")
+        if len(levels.keys) == MOST_LEVELS:
+            notes = [f"Only the {int(levels.sizes.sum()):,} rows of the {MOST_LEVELS:,} largest levels were compared."]
     else:
-        leading = (own[0][0, :2].mean() for own in _by_variable(encoders, np.array([regression.degrees])))
-        kind, degrees = "kernel ridge", float(min(leading))
-    # Residuals are smaller than the errors they stand for, by the share of parameters fitted.
-    test.shrinkage = 1 / (1 - min(degrees / data.n, 0.9))
-    outcome = Family([test], null).outcome
+        attempt, rules = _with_rules(problem, Tuner(data, given, features))
+        regression = {"kind": "kernel ridge", "rules": rules}
+    test, decision = attempt.test, attempt.decision
     return conclude(
         "indep",
-        data,
-        outcome,
+        replace(data, notes=[*data.notes, *notes]),
+        decision,
+        null,
         method="conditional-hsic",
         hypothesis=f"{named(x)} is independent of {named(y)} given {named(given)}",
         effect=test.effect(),
         settings={
-            **describe_features(features, [encoder.scales[0].describe() for encoder in encoders]),
-            "regression": {"kind": kind, "degrees_of_freedom": degrees},
+            **describe_features(features, [encoder.scales[0].describe() for encoder in attempt.encoders]),
+            "regression": {**regression, "degrees_of_freedom": attempt.degrees},
         },
-        details=IndepDetails(varies_with_given=outcome.decision.scale == len(weights) - 1),
-        picture=witness_picture(data, x, y, test, outcome.decision.scale),
+        details=IndepDetails(varies_with_given=decision.scale == len(test.pairs) - 1),
+        picture=witness_picture(data, x, y, test, decision.scale),
     )

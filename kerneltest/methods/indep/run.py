@@ -15,7 +15,7 @@ from kerneltest.methods.indep.conditional import conditional
 from kerneltest.methods.indep.details import IndepDetails, witness_picture
 from kerneltest.methods.outcome import conclude, describe_features, named
 from kerneltest.methods.scales import HSIC_SCALES, describe_scales
-from kerneltest.nulls.family import Family
+from kerneltest.nulls.family import decide
 from kerneltest.result import Result
 from kerneltest.settings import FeatureSettings, NullSettings
 from kerneltest.statistics.covariance import Hypothesis, encode_each, measure
@@ -24,6 +24,8 @@ from kerneltest.statistics.norms import TopSingularValue
 # COCO takes a singular value decomposition for every resample and scale, so it has fewer scales and features.
 _COCO_SCALES: ScaleWeights = {(1, 1): 4, (1 / 2, 1 / 2): 1, (1 / 4, 1 / 4): 1, (1 / 8, 1 / 8): 1}
 _COCO_RANK = 48
+# Features that hold less of the two kernels than this would miss even a perfect relation between two columns.
+_LEAST_KEPT = 0.005
 _SCALES: dict[str, ScaleWeights] = {"hsic": HSIC_SCALES, "coco": _COCO_SCALES, "rdc": {(1, 1): 1}}
 
 
@@ -52,16 +54,21 @@ def indep(
     hypothesis = Hypothesis.of(encoders, _SCALES[method])
     hypothesis = hypothesis if method == "hsic" else replace(hypothesis, statistic=TopSingularValue())
     (test,) = measure(data, partial(encode_each, encoders), [hypothesis], null)
-    outcome = Family([test], null).outcome
+    decision = decide(test, null)
 
-    best, described = outcome.decision.scale, describe_scales(encoders, test)
+    best, described = decision.scale, describe_scales(encoders, test)
+    kept = max((1 - scale["x"]["error"]) * (1 - scale["y"]["error"]) for scale in described)
+    if kept < _LEAST_KEPT and not features.rank:
+        cause = f"with so many columns, the features hold only {kept:.1%} of the kernel"
+        decision = replace(decision, doubt=f"{cause}. Raise --rank, or use fewer columns or fsic.")
     settings = describe_features(features, [described[best]["x"], described[best]["y"]])
     if method == "rdc":
         settings = {"scale": features.scale, "approximation": settings["approximation"] | {"features": "random sines"}}
     return conclude(
         "indep",
         data,
-        outcome,
+        decision,
+        null,
         method=method,
         hypothesis=f"{named(x)} is independent of {named(y)}",
         effect=test.effect(),

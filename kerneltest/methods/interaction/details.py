@@ -9,8 +9,8 @@ import numpy as np
 from kerneltest.data.columns import Array, Column, Rows
 from kerneltest.features.encoder import Encoder
 from kerneltest.methods.outcome import named, plotted_rows
-from kerneltest.nulls.family import Outcome
-from kerneltest.result import NOT_REJECTED, Details
+from kerneltest.nulls.pvalues import Decision
+from kerneltest.result import NOT_REJECTED, Details, verdict_of
 
 # The witnesses lie in the strongest features, and alternating steps find them in a few rounds.
 _WITNESS_FEATURES, _WITNESS_ROUNDS = 8, 30
@@ -58,11 +58,13 @@ class InteractionPicture:
     witnesses: list[Array]
 
 
-def figures(outcome: Outcome, effect: float) -> Figures:
-    own = outcome.decision
-    return Figures(
-        statistic=own.statistic, threshold=own.threshold, pvalue=own.pvalue, effect=effect, verdict=outcome.verdict
+def figures(decision: Decision, effect: float, alpha: float) -> Figures:
+    statistic, threshold, verdict = (
+        decision.statistic,
+        decision.threshold,
+        verdict_of(decision.pvalue, alpha, decision.doubt),
     )
+    return Figures(statistic=statistic, threshold=threshold, pvalue=decision.pvalue, effect=effect, verdict=verdict)
 
 
 def v_structure(names: Sequence[str], pairwise: Sequence[PairTest]) -> VStructure | None:

@@ -18,7 +18,7 @@ from kerneltest.methods.interaction.details import (
 from kerneltest.methods.interaction.splits import INTERACTION_SCALES, factorisation, interaction_measure, splits
 from kerneltest.methods.outcome import conclude, named
 from kerneltest.methods.scales import HSIC_NAMES, HSIC_SCALES
-from kerneltest.nulls.family import Family, weakest
+from kerneltest.nulls.family import decide
 from kerneltest.nulls.pvalues import Decision
 from kerneltest.result import REJECTED, Result
 from kerneltest.settings import FeatureSettings, NullSettings
@@ -45,29 +45,32 @@ def interaction(
             "lancaster" if count == 3 else "streitberg",
             interaction_measure(data, encoders, features, null),
         )
-    outcomes = [Family([test], null).outcome for test in measured.tests]
-    outcome = weakest(outcomes)
-    if measured.statistics:
-        decision = _in_units_of(outcome.decision, measured.statistics[outcome.decision.scale])
-        outcome = replace(outcome, decision=decision.agreeing(null.alpha))
+    decisions = [decide(test, null) for test in measured.tests]
+    # The null is that some split holds, so the largest p-value stands, with no correction. One split that plainly
+    # may hold settles it, whatever doubts there are about the others.
+    decision = max(decisions, key=lambda own: own.pvalue)
+    decision = replace(decision, doubt=min((own.doubt for own in decisions if own.pvalue > null.level), default=""))
+    if decision.scale < len(measured.statistics):
+        decision = _in_units_of(decision, measured.statistics[decision.scale]).agreeing(null.alpha)
     subtests = [
-        SplitTest(split=[[names[v] for v in group] for group in split], **figures(own, test.effect()))
-        for split, test, own in zip(splits(count), measured.tests, outcomes)
+        SplitTest(split=[[names[v] for v in group] for group in split], **figures(own, test.effect(), null.alpha))
+        for split, test, own in zip(splits(count), measured.tests, decisions)
     ]
     possible = [subtest["split"] for subtest in subtests if subtest["verdict"] != REJECTED]
     details = InteractionDetails(subtests=subtests, possible_splits=possible)
     if count == 3:
         pairs = [Hypothesis.of(encoders, HSIC_SCALES, i, j) for i, j in combinations(range(3), 2)]
         details["pairwise"] = [
-            PairTest(pair=[names[pair.x], names[pair.y]], **figures(Family([test], null).outcome, test.effect()))
+            PairTest(pair=[names[pair.x], names[pair.y]], **figures(decide(test, null), test.effect(), null.alpha))
             for pair, test in zip(pairs, measure(data, partial(encode_each, encoders), pairs, null))
         ]
-        if outcome.verdict == REJECTED and (found := v_structure(names, details["pairwise"])):
+        if decision.pvalue <= null.alpha and (found := v_structure(names, details["pairwise"])):
             details["v_structure"] = found
     return conclude(
         "interaction",
         data,
-        outcome,
+        decision,
+        null,
         method=method,
         hypothesis=f"{', '.join(names[:-1])} and {names[-1]} split into two independent groups",
         effect=min(subtest["effect"] for subtest in subtests),

@@ -13,6 +13,7 @@ from kerneltest.data.dataset import Dataset
 from kerneltest.errors import InputError
 from kerneltest.features.encoder import LINEAR, Encoder, Features, ScaleName, scale_weights
 from kerneltest.features.fitting import fit_encoder
+from kerneltest.features.lowrank import row_products
 from kerneltest.methods.interaction.streitberg import Group, JointMoments
 from kerneltest.methods.outcome import describe_features
 from kerneltest.methods.scales import HSIC_NAMES, HSIC_SCALES
@@ -21,6 +22,9 @@ from kerneltest.statistics.covariance import CrossCovariance, Hypothesis, encode
 
 # One scale for all variables at a time, with its share of the level. Narrow cells empty fast in three dimensions.
 INTERACTION_SCALES: dict[ScaleName, float] = {1: 3, LINEAR: 3, 1 / 2: 1, 1 / 4: 0.5}
+# The measure can be zero although no split holds, so plain HSIC across the split joins it at the first two scales.
+# Such dependence is strong where it matters, and needs little of the level.
+_PLAIN_SHARE = 0.15
 # The joint moments have a cell for each combination of features, so each variable keeps the D-th root of this.
 _CELLS, _CELLS_LARGE_TABLE, _CELLS_EXACT = 14**3, 1024, 30_000_000
 # More splits in one pass would hold too many products at once.
@@ -53,18 +57,29 @@ def _leading(variables: Sequence[Features], cut: Cut, dtype: type) -> list[Array
     ]
 
 
-def _wick_products(
+def _group_features(
     encoders: Sequence[Encoder],
     cuts: Sequence[Cut],
     moments: Sequence[JointMoments],
+    plain: Sequence[int],
     groups: Sequence[Group],
     whole: bool,
     rows: Rows,
 ) -> list[Features]:
-    """The cross-covariance of a split's two groups is then that split's share of the measure."""
+    """Wick products, whose cross-covariance is a split's share of the measure, and then the `plain` scales."""
     variables = encode_each(encoders, rows)
     leading = [_leading(variables, cut, np.float64 if whole else np.float32) for cut in cuts]
-    return [Features([joint.wick(own, group, whole) for own, joint in zip(leading, moments)]) for group in groups]
+
+    def matrices(group: Group) -> list[Array]:
+        wick = [joint.wick(own, group, whole) for own, joint in zip(leading, moments)]
+        # The products of all a group's parts make up its joint kernel. Of three variables, the measure has the largest.
+        parts = [part for size in range(1, len(group) + (len(encoders) > 3)) for part in combinations(group, size)]
+        joint = [
+            np.hstack([row_products([leading[scale][v] for v in part]) for part in parts or [group]]) for scale in plain
+        ]
+        return wick + joint
+
+    return [Features(matrices(group)) for group in groups]
 
 
 def _ranks(encoders: Sequence[Encoder], scales: Sequence[int], data: Dataset, settings: FeatureSettings) -> Array:
@@ -88,22 +103,27 @@ def _ranks(encoders: Sequence[Encoder], scales: Sequence[int], data: Dataset, se
 def interaction_measure(
     data: Dataset, encoders: Sequence[Encoder], features: FeatureSettings, null: NullSettings
 ) -> Measured:
-    """Lancaster's for three variables, Streitberg's for more."""
+    """Lancaster's for three variables, Streitberg's for more, with plain HSIC beside it."""
     count, encoders = len(encoders), [encoder.only(list(INTERACTION_SCALES)) for encoder in encoders]
     weights = scale_weights(encoders, {(name,) * count: weight for name, weight in INTERACTION_SCALES.items()})
     cuts = [list(zip(scales, _ranks(encoders, scales, data, features))) for scales in weights]
     sampled = encode_each(encoders, data.sample)
     moments = [JointMoments(_leading(sampled, cut, np.float64)) for cut in cuts]
     pairs: dict[tuple[int, ...], float] = {(scale, scale): weight for scale, weight in enumerate(weights.values())}
+    # One bandwidth asks for the textbook statistic alone.
+    plain = list(range(min(len(cuts), 2))) if features.bandwidth == "auto" and not features.exact else []
+    pairs = {pair: weight * (1 - _PLAIN_SHARE * bool(plain)) for pair, weight in pairs.items()}
+    pairs |= {(len(cuts) + scale,) * 2: _PLAIN_SHARE / len(plain) for scale in plain}
     tests = []
     for start in range(0, len(splits(count)), _SPLITS_A_PASS):
         groups = [group for split in splits(count)[start : start + _SPLITS_A_PASS] for group in split]
         encode = partial(
-            _wick_products, encoders, cuts, [own.for_groups(groups) for own in moments], groups, data.whole
+            _group_features, encoders, cuts, [own.for_groups(groups) for own in moments], plain, groups, data.whole
         )
         tests += measure(data, encode, [Hypothesis(i, i + 1, pairs) for i in range(0, len(groups), 2)], null)
     described = [[own.scales[scale].describe(rank) for own, (scale, rank) in zip(encoders, cut)] for cut in cuts]
-    listed = [{"variables": scales, "weight": weight} for scales, weight in zip(described, weights.values())]
+    listed = [{"variables": scales, "weight": weight} for scales, weight in zip(described, pairs.values())]
+    listed += [{"variables": described[scale], "weight": _PLAIN_SHARE / len(plain), "plain": True} for scale in plain]
     statistics = [own.streitberg() for own in moments] if count > 3 and data.whole else []
     return Measured(tests, {**describe_features(features, described[0]), "scales": listed}, statistics)
 

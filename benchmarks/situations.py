@@ -1,0 +1,259 @@
+"""Whole situations drawn from a seed: the command, the table's size and kinds, and how its rows relate.
+
+Each column is a standard normal latent variable, shown as some kind of value. The null holds by construction, unless
+a gross effect is planted: one that anybody would see in a plot of the table.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy import signal, special, stats
+
+import kerneltest
+
+COMMANDS = {"indep": 24, "given": 14, "fsic": 10, "interaction": 10, "drift": 24, "gof": 10, "scan": 8}
+# Sizes at which the package changes its method or its storage.
+THRESHOLDS = (100, 300, 500, 1000, 2000, 4000, 4096, 5000, 20_000)
+NUMBERS = ("normal", "skewed", "heavy tails", "rounded", "counts", "mostly zero")
+KINDS = (*NUMBERS, "flag", "few labels", "many labels", "date", "text")
+FAMILIES = {
+    "normal": (stats.norm(3, 2), "mean=3,sd=2"),
+    "t": (stats.t(4), "df=4,loc=0,scale=1"),
+    "laplace": (stats.laplace(), "loc=0,scale=1"),
+    "logistic": (stats.logistic(), "loc=0,scale=1"),
+    "lognormal": (stats.lognorm(0.8), "mu=0,sigma=0.8"),
+    "gamma": (stats.gamma(2), "shape=2,rate=1"),
+    "exponential": (stats.expon(), "rate=1"),
+    "beta": (stats.beta(2, 3), "a=2,b=3"),
+}
+
+
+@dataclass
+class Situation:
+    # The slices that it belongs to.
+    tags: dict
+    run: partial
+
+
+class Layout:
+    """How the rows relate. With under 20 clusters, or 20 stretches of a series, not even a gross effect shows."""
+
+    def __init__(self, rng, n, choices):
+        self.rng, self.n, self.keywords = rng, n, {}
+        self.name = rng.choice(choices) if n >= 100 and rng.random() < 0.45 else "independent"
+        if self.name == "clusters":
+            count = int(log_uniform(rng, 20, min(n / 3, 3000)))
+            sizes = rng.lognormal(0, rng.uniform(0, 1.3), count)
+            self.group = np.append(np.arange(count), rng.choice(count, n - count, p=sizes / sizes.sum()))
+            self.group = np.sort(self.group) if rng.random() < 0.5 else rng.permutation(self.group)
+            self.alike, self.keywords = rng.uniform(0, 0.7), {"group": "cluster"}
+        elif self.name in ("series", "trend"):
+            self.alike = min(rng.uniform(0.3, 0.98), 1 - 30 / n)
+            self.keywords = [{}, {"rows": "series"}, {"time": "day"}][rng.integers(3)]
+
+    def latent(self, count):
+        noise = self.rng.standard_normal((self.n, count))
+        if self.name == "clusters":
+            effects = self.rng.standard_normal((self.group.max() + 1, count))[self.group]
+            return np.sqrt(self.alike) * effects + np.sqrt(1 - self.alike) * noise
+        if self.name in ("series", "trend"):
+            noise[0] /= np.sqrt(1 - self.alike**2)
+            noise = signal.lfilter([np.sqrt(1 - self.alike**2)], [1, -self.alike], noise, axis=0)
+        return noise
+
+    def table(self, columns):
+        table = pd.DataFrame(columns)
+        if self.name == "trend":
+            for name in table.select_dtypes(float):
+                table[name] += table[name].std() * self.rng.uniform(1, 8) * np.linspace(0, 1, self.n)
+        if self.name == "sorted":
+            table = table.sort_values(table.columns[0], ignore_index=True, kind="stable")
+        if self.name == "clusters":
+            table["cluster"] = self.group
+        if "time" in self.keywords:
+            table["day"] = pd.date_range("2020", periods=self.n, freq="h")
+        return table
+
+
+def log_uniform(rng, low, high):
+    return np.exp(rng.uniform(np.log(low), np.log(max(low, high))))
+
+
+def draw_rows(rng, most):
+    luck = rng.random()
+    if luck < 0.25:
+        return int(rng.choice([size for size in THRESHOLDS if size < most]) + rng.integers(-2, 3))
+    return int(log_uniform(rng, 20, min(most, 1000) if luck < 0.8 else most))
+
+
+def draw_width(rng, n, most=60):
+    """Mostly few columns. A wide table has at least five rows for each, and a bounded number of cells."""
+    return 1 if rng.random() < 0.5 else int(log_uniform(rng, 1, min(most, n / 5, 600_000 / n) + 1))
+
+
+def draw_kind(rng, n, kinds=KINDS):
+    """Its name, and the function from latent values to it."""
+    kind = rng.choice([kind for kind in kinds if kind != "text" or n <= 2000])
+    unit, offset = log_uniform(rng, 1e-3, 1e3), rng.choice([0, 100])
+    shape, rare = rng.uniform(0.5, 2), special.ndtri(1 - log_uniform(rng, min(15 / n, 0.5), 0.5))
+    count = rng.integers(2, 5) if kind == "few labels" else int(log_uniform(rng, 3, n / 6))
+    cuts = special.ndtri(np.cumsum(rng.dirichlet(np.full(count, 5 * shape)))[:-1])
+    gaps = rng.uniform(0, 0.2) * (n >= 50 and rng.random() < 0.2)
+    show = {
+        "normal": lambda z: unit * (z + offset),
+        "skewed": lambda z: unit * np.exp(shape * z),
+        "heavy tails": lambda z: unit * np.tan(np.pi * (special.ndtr(z.clip(-7, 7)) - 0.5)),
+        "rounded": lambda z: unit * np.round(2 * shape * z + offset),
+        "counts": lambda z: np.floor(np.exp(0.7 * z + shape)),
+        "mostly zero": lambda z: np.where(z > rare, unit * np.exp(z), 0),
+        "flag": lambda z: z > rare,
+        "date": lambda z: np.datetime64("2020-01-01") + (200 * z).astype("timedelta64[D]"),
+        "text": lambda z: [
+            " ".join(f"w{w:x}{w % 7}" for w in (3 * v + 40 + rng.normal(size=8)).astype(int)) for v in z
+        ],
+    }.get(kind, lambda z: np.char.add("k", np.searchsorted(cuts, z).astype(str)))
+    return kind, lambda z, gappy=True: pd.Series(show(z)).mask(rng.random(len(z)) < gaps * gappy)
+
+
+def variable(rng, latent, stem, kinds=KINDS):
+    """The first column's kind, and the columns. Only the first has gaps, so most rows stay complete."""
+    later = [kind for kind in kinds if kind != "text"]
+    drawn = [draw_kind(rng, len(latent), later if index else kinds) for index in range(latent.shape[1])]
+    return drawn[0][0], {f"{stem}{i}": show(latent[:, i], not i) for i, (_, show) in enumerate(drawn)}
+
+
+def related(rng, latent):
+    """Columns of one variable depend on each other, which no null forbids."""
+    shared = rng.uniform(0, 0.7)
+    return np.column_stack([latent[:, :1], np.sqrt(shared) * latent[:, :1] + np.sqrt(1 - shared) * latent[:, 1:]])
+
+
+def following(cause, latent):
+    return 0.98 * cause + 0.2 * latent
+
+
+def random_tree(rng, z, depth):
+    if not depth:
+        return np.full(len(z), rng.standard_normal())
+    left = z[:, rng.integers(z.shape[1])] < rng.uniform(-0.8, 0.8)
+    return np.where(left, random_tree(rng, z, depth - 1), random_tree(rng, z, depth - 1))
+
+
+def random_network(rng, z):
+    used = z[:, rng.permutation(z.shape[1])[: rng.integers(1, 5)]]
+    hidden = used @ rng.standard_normal((used.shape[1], 6)) * rng.uniform(1, 2) / np.sqrt(used.shape[1])
+    return np.tanh(hidden + rng.standard_normal(6)) @ rng.standard_normal(6)
+
+
+def _independence(test, count, rng, n, planted):
+    # Half of the rows train fsic, and three splits must all be rejected in an interaction.
+    n = n if test is kerneltest.indep else max(n, 60)
+    layout = Layout(rng, n, ["clusters", "clusters", "series", "series", "trend", "sorted"])
+    kinds = ("normal", "skewed") if layout.name == "trend" else KINDS
+    cause, columns, names = layout.latent(1), {}, []
+    for stem in "xyzw"[:count]:
+        latent = related(rng, layout.latent(draw_width(rng, n, 60 // count)))
+        # Under the null of an interaction, all but one variable may depend on each other.
+        joins = planted or (count > 2 and stem != "x" and rng.random() < 0.7)
+        kind, own = variable(rng, following(cause, latent) if joins else latent, stem, kinds)
+        columns, names = columns | own, [*names, list(own)]
+    return layout, kind, len(columns), partial(test, *names, data=layout.table(columns))
+
+
+def _given(rng, n, planted):
+    n = max(n, 40)
+    layout = Layout(rng, n, ["clusters", "series"])
+    z = layout.latent(draw_width(rng, n / 4, 12))
+    kind = rng.choice(["tree", "network", "tree and network", "levels"])
+    parts = [random_tree(rng, z, rng.integers(1, 4))] * ("tree" in kind) + [random_network(rng, z)] * (
+        "network" in kind
+    )
+    given = {f"z{i}": np.exp(own) if rng.random() < 0.25 else own for i, own in enumerate(z.T)}
+    if kind == "levels":
+        level = np.searchsorted(np.sort(rng.choice(z[:, 0], int(log_uniform(rng, 2, n / 3)))), z[:, 0])
+        parts, given = [rng.standard_normal(n + 1)[level]], {"z0": pd.Categorical(level)}
+    confounder = rng.uniform(0.3, 2) * sum(part / (part.std() or 1) for part in parts)
+    x, y = layout.latent(2).T
+    x, y = confounder + x, confounder + (following(x, y) if planted else y)
+    shows = [lambda v: v, lambda v: v, lambda v: np.exp(v / 2), np.round, lambda v: v > np.median(v)]
+    columns = {name: shows[rng.integers(5)](own) for name, own in (("x", x), ("y", y))} | given
+    return layout, kind, len(columns), partial(kerneltest.indep, "x", "y", list(given), data=layout.table(columns))
+
+
+def _drift(rng, n, planted):
+    n = max(n, 30)
+    layout = Layout(rng, n, ["clusters", "series"])
+    # From a batch of ten rows, or a tenth of a series, to one as large as the reference.
+    size = int(log_uniform(rng, n / 10 if layout.name == "series" else max(10, n / 200), n / 2))
+    current = np.arange(n) >= n - size
+    if layout.name == "clusters":
+        # Often one new day, of any size, among days that are much alike.
+        count = layout.group.max() + 1
+        new = 1 if count > 30 and rng.random() < 0.6 else int(log_uniform(rng, 3, count / 2))
+        size = int(np.clip(new * n / count * log_uniform(rng, 0.1, 10), max(10, new), n / 2))
+        layout.group = np.append(layout.group[: n - size], count + np.arange(size) % new)
+        layout.alike, current = layout.alike * rng.random() ** 2, layout.group >= count
+    latent = related(rng, layout.latent(draw_width(rng, n)))
+    latent[current, : max(1, latent.shape[1] // 4)] += 4 * planted
+    kind, columns = variable(rng, latent, "c", [kind for kind in KINDS if kind != "date"])
+    table = layout.table(columns)
+    return layout, kind, len(columns), partial(kerneltest.drift, table[~current], table[current], x=list(columns))
+
+
+def _gof(rng, n, planted):
+    n = max(n, 50)
+    layout, family = Layout(rng, n, ["clusters", "series", "sorted"]), rng.choice(list(FAMILIES))
+    law, parameters = FAMILIES[family]
+    latent = layout.latent(draw_width(rng, n / 20, 8) if family == "normal" else 1)
+    # Two narrow humps in place of one.
+    latent = np.sign(latent) + 0.15 * layout.latent(latent.shape[1]) if planted else latent
+    values = law.ppf(special.ndtr(latent.clip(-7, 7)))
+    if rng.random() < 0.3:
+        step = law.std() * log_uniform(rng, 0.003, 0.1)
+        values = np.round(values / step) * step
+    table = layout.table({f"x{i}": own for i, own in enumerate(values.T)})
+    model = f"{family}({parameters})" if rng.random() < 0.4 else family
+    return layout, family, latent.shape[1], partial(kerneltest.gof, "x*", model, data=table)
+
+
+def _scan(rng, n, planted):
+    n = max(n, 40)
+    layout = Layout(rng, n, ["clusters", "series", "sorted"])
+    latent = layout.latent(rng.integers(2, 9))
+    latent[:, 1] = following(latent[:, 0], latent[:, 1]) if planted else latent[:, 1]
+    kind, columns = variable(rng, latent, "c")
+    return layout, kind, len(columns), partial(kerneltest.scan, layout.table(columns))
+
+
+def situation(seed, planted=False, most_rows=200_000):
+    rng = np.random.default_rng([seed, planted])
+    command = str(rng.choice(list(COMMANDS), p=np.array(list(COMMANDS.values())) / 100))
+    make = {
+        "indep": partial(_independence, kerneltest.indep, 2),
+        "fsic": partial(_independence, kerneltest.fsic, 2),
+        "interaction": partial(_independence, kerneltest.interaction, rng.choice([3, 3, 4])),
+        "given": _given,
+        "drift": _drift,
+        "gof": _gof,
+        "scan": _scan,
+    }[command]
+    layout, kind, columns, run = make(rng, draw_rows(rng, most_rows), planted)
+    tags = {
+        "command": command,
+        "rows": next((f"to {size:,}" for size in (100, 1000, 5000, 20_000) if layout.n <= size), "over 20,000"),
+        "columns": next((f"to {size}" for size in (3, 12) if columns <= size), "over 12"),
+        "kind": str(kind),
+        "order": str(layout.name),
+    }
+    return Situation(tags, partial(run, seed=seed, **layout.keywords))
+
+
+def outcome(found):
+    """The p-value, verdict and null of one situation; for a scan, of its most significant pair."""
+    result = found.run()
+    if isinstance(result, kerneltest.Results):
+        pair = min(result, key=lambda each: (each.pvalue_adjusted, each.verdict == "not-rejected"))
+        return pair.pvalue_adjusted, pair.verdict, pair.settings["null"]
+    return result.pvalue, result.verdict, result.settings["null"]

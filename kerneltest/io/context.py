@@ -1,0 +1,53 @@
+"""A table's other columns at some of its rows, which show how the file is ordered."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from kerneltest.data.columns import CATEGORY, DATE, NUMBER, Array, Column
+from kerneltest.data.parallel import Mapper, thread_map
+from kerneltest.errors import InputError
+from kerneltest.io.convert import Converter, category_strings
+from kerneltest.io.kinds import infer, needs_values
+from kerneltest.io.source import RawPart, Source
+from kerneltest.settings import ReadSettings
+
+# Times and labels stand at one end of a wide table, so this many columns are read from each.
+_END_COLUMNS = 50
+
+
+def _at(positions: Array, names: Sequence[str], part: RawPart) -> list[list[pa.ChunkedArray]]:
+    blocks = []
+    for start, table in part():
+        first, last = np.searchsorted(positions, [start, start + len(table)])
+        blocks.append([table[name].take(positions[first:last] - start) for name in names])
+    return blocks
+
+
+def other_columns(
+    source: Source, known: Sequence[str], settings: ReadSettings, mapper: Mapper | None, offset: int, positions: Array
+) -> list[Column]:
+    """The numbers, dates and labels. A column that cannot be read was not asked for, and is passed over."""
+    names = [name for name in source.names if name not in known and source.names.count(name) == 1]
+    names = list(dict.fromkeys(names[:_END_COLUMNS] + names[-_END_COLUMNS:]))
+    blocks, columns = [], []
+    with suppress(InputError):
+        parts = source.raw(names, remote=mapper is not None).parts if names else []
+        blocks = [
+            block for own in (mapper or thread_map)(partial(_at, positions - offset, names), parts) for block in own
+        ]
+    for name, pieces in zip(names, zip(*blocks)):
+        with suppress(InputError, pa.ArrowException):
+            values = pa.concat_arrays([chunk for piece in pieces for chunk in piece.chunks])
+            reading = infer(values.type, values if needs_values(values.type) else None, None, source.decimal, settings)
+            if reading.kind == CATEGORY:
+                labels = pc.unique(category_strings(values, reading)).drop_null()
+                reading = replace(reading, labels=tuple(labels.to_pylist()))
+            if reading.kind in (NUMBER, DATE, CATEGORY):
+                columns.append(Converter(source.label, {name: (name, reading)})(0, pa.table({name: values}))[name])
+    return columns

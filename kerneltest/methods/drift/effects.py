@@ -1,0 +1,49 @@
+"""How large each part's change is."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from kerneltest.data.columns import SOURCE, Array
+from kerneltest.data.dataset import Dataset
+from kerneltest.data.ties import slight_moves, with_moves
+from kerneltest.features.encoder import Features
+from kerneltest.methods.drift.parts import Part
+from kerneltest.statistics.covariance import CrossCovariance
+
+
+def table_samples(part: Part, pooled: Dataset, tables: Sequence[Dataset]) -> list[Features]:
+    if not pooled.whole:
+        return [part(table.sample) for table in tables]
+    return [part(pooled.sample).take(pooled.sample[SOURCE].values == table) for table in (0, 1)]
+
+
+def _effect(gap: Array, samples: Sequence[Array], sizes: Sequence[int]) -> float:
+    """Normalised HSIC against the label, as if the tables were the same size."""
+    covariances = [np.atleast_2d(np.cov(rows, rowvar=False)) for rows in samples]
+    unbiased = gap @ gap - sum(np.trace(covariance) / size for covariance, size in zip(covariances, sizes))
+    total = np.linalg.norm((covariances[0] + covariances[1]) / 2 + np.outer(gap, gap) / 4)
+    return float(np.clip(unbiased / (4 * total), 0, 1)) if total > 0 else 0.0
+
+
+def effects(
+    parts: Sequence[Part],
+    tests: Sequence[CrossCovariance],
+    samples: Sequence[Sequence[Features]],
+    tables: Sequence[Dataset],
+) -> list[float]:
+    """The largest scale's. Repeated values that moved by a hair are put back first, as ranks would magnify that."""
+    before, after = (table.sample for table in tables)
+    numbers = (name for name, column in before.columns.items() if column.numeric)
+    moves = {name: back for name in numbers if (back := slight_moves(before[name].values, after[name].values))}
+    found = []
+    for part, test, own in zip(parts, tests, samples):
+        moved = moves.keys() & set(part.encoder.coordinates.names)
+        own = [own[0], part(with_moves(moves, after))] if moved else own
+        sizes, values = [len(rows) for rows in own] if moved else [table.n for table in tables], [0.0]
+        for (scale, _), matrix in zip(test.pairs, test.matrices):
+            rows = [features.rows(scale) for features in own]
+            gap = rows[1].mean(axis=0) - rows[0].mean(axis=0) if moved else matrix[:, 0]
+            values += [_effect(gap, rows, sizes)] if test.x.trace(scale) > 0 else []
+        found.append(max(values))
+    return found

@@ -1,0 +1,193 @@
+"""Choosing each regression's bandwidth, ridge and rules, on some of the rows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from kerneltest.data.columns import Array
+from kerneltest.data.dataset import Dataset
+from kerneltest.data.streams import stream
+from kerneltest.errors import InputError
+from kerneltest.features.coordinates import Coordinates, Pool, fingerprint
+from kerneltest.features.kernels import Gaussian, Quadratic
+from kerneltest.features.lowrank import FeatureMap, fit_features
+from kerneltest.features.points import Points
+from kerneltest.methods.indep.regression import Basis, Fit, Regression
+from kerneltest.methods.indep.rules import Rule, find_rules, rule_values
+from kerneltest.settings import FeatureSettings
+
+# Bandwidths tried, as fractions of the median distance, and of each column's own spread.
+_FRACTIONS = (4, 2, 1, 1 / 2, 1 / 4, 1 / 8, 1 / 16)
+_COLUMN_FRACTIONS = (1, 1 / 2, 1 / 4)
+# From interpolating to leaving the trend alone.
+_RIDGES = np.array([1e-5, 1e-4, 1e-3, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 100, 1e4])
+# Enough rows to choose between the candidates.
+_TUNING_ROWS = 5000
+# Chance gains a few rows' worth of leave-one-out error. On random trees and networks, x and y shared up to this many
+# times the error that the ridge implies.
+_PLAIN_GAIN, _ROUGHNESS = 8, 2
+# Each category is a column of the design.
+_MOST_LEVELS = 1000
+
+
+class Tuner:
+    """Candidate bases with their spectra, which give every ridge's leave-one-out error at once."""
+
+    def __init__(self, data: Dataset, names: Sequence[str], settings: FeatureSettings) -> None:
+        self.whole, self.n = data.whole, data.n
+        self.rules: list[Rule] = []
+        self.coordinates = Coordinates.fit(data, names, settings).smoothed(data.sample)
+        levels, most_levels = (
+            sum(map(len, self.coordinates.categories.values())),
+            min(max(data.n // 4, 4), _MOST_LEVELS),
+        )
+        if levels > most_levels:
+            raise InputError(
+                f"--given has {levels:,} categories beside its other columns; these rows allow {most_levels:,}. "
+                "Merge rare categories, or give the categories alone."
+            )
+        rng = stream(settings.seed, "regression", fingerprint(data.sample, names))
+        pool = Pool.draw(data.sample, self.coordinates, rng)
+        self.tuning_rows = np.sort(rng.permutation(len(data.sample))[:_TUNING_ROWS])
+        points = self.coordinates.points(data.sample.take(self.tuning_rows))
+        self.blank = Regression(self.coordinates, min(points.numeric.shape[1], len(points) // 5))
+        self.points, self.inputs = points, self.blank.inputs(points)
+        directions, sizes, _ = np.linalg.svd(self.blank.trend(points), full_matrices=False)
+        self.trend_basis = directions[:, sizes > 1e-8 * sizes[0]]
+        most = int(np.clip(4 * data.n**0.5, 100, 400))
+        self.candidates = [
+            (basis, *self._spectrum(basis(points))) for basis in _bases(self.coordinates, pool, most, rng)
+        ]
+
+    def add_rules(self, x: Array, y: Array) -> bool:
+        """Look for rules behind a function of x and one of y, and say if there are any."""
+        pair = np.column_stack([x, y])[self.tuning_rows]
+        left = self._smoother(pair[:, 0])(pair)
+        # Only a rule that both follow can mislead, and it shows best in their sum.
+        both = pair @ (np.linalg.norm(left, axis=0)[::-1] * [1, np.sign(left[:, 0] @ left[:, 1])])
+        if not (self.inputs.shape[1] and both.std()):
+            return False
+        if 1 < self.points.numeric.shape[1] <= self.blank.linear_columns:
+            # A threshold on a score or a total runs along the straight-line trend. Slopes that chance explains
+            # would only blur it.
+            numbers = self.points.numeric - self.points.numeric.mean(axis=0)
+            slopes = np.linalg.lstsq(numbers, both - both.mean(), rcond=None)[0]
+            plain = np.abs(slopes) * np.linalg.norm(numbers, axis=0) > 3 * np.std(both - numbers @ slopes)
+            if plain.sum() > 1:
+                self.blank = replace(self.blank, sums=(*self.blank.sums, slopes * plain / both.std()))
+                self.inputs = self.blank.inputs(self.points)
+        if not (rules := find_rules(self.inputs, both / both.std(), self._smoother(both))):
+            return False
+        self.rules += rules
+        directions, sizes, _ = np.linalg.svd(self._detrended(rule_values(rules, self.inputs)), full_matrices=False)
+        self.trend_basis = np.hstack([self.trend_basis, directions[:, sizes > 1e-6]])
+        self.candidates = [(own, *self._spectrum(axes * np.sqrt(values))) for own, values, axes in self.candidates]
+        return True
+
+    def _smoother(self, target: Array) -> Callable[[Array], Array]:
+        """What the regression that suits this target leaves of any values."""
+        (index,), (step,), *_ = self._choose(self._detrended(target[:, None]))
+        _, values, directions = self.candidates[index]
+        shrunk = directions * (values / (values + _RIDGES[step]))
+        return lambda own: self._detrended(own) - shrunk @ (directions.T @ own)
+
+    def _detrended(self, values: Array) -> Array:
+        return values - self.trend_basis @ (self.trend_basis.T @ values)
+
+    def _spectrum(self, features: Array) -> tuple[Array, Array]:
+        features = self._detrended(features)
+        values, vectors = np.linalg.eigh(features.T @ features)
+        kept = values > 1e-9
+        return values[kept], features @ (vectors[:, kept] / np.sqrt(values[kept]))
+
+    def _choose(self, detrended: Array) -> tuple[Array, Array, Array, Array]:
+        """For each target, the candidate and the ridge with the least leave-one-out error.
+
+        Also their parameters, and how much they gain on the trend alone, in rows' worth of error.
+        """
+        own_weight = np.sum(self.trend_basis**2, axis=1)
+        errors = np.empty((len(self.candidates), len(_RIDGES), detrended.shape[1]))
+        degrees = np.empty(errors.shape[:2])
+        for index, (_, values, directions) in enumerate(self.candidates):
+            shrinkage = values[:, None] / (values[:, None] + _RIDGES)
+            leverage = np.minimum(own_weight[:, None] + directions**2 @ shrinkage, 1 - 1e-6)
+            loadings = directions.T @ detrended
+            for step in range(len(_RIDGES)):
+                residuals = detrended - directions @ (shrinkage[:, [step]] * loadings)
+                errors[index, step] = (1 - leverage[:, step]) ** -2 @ residuals**2
+            degrees[index] = leverage.sum(axis=0)
+        if not self.whole:
+            # Each basis costs a pass over every row, so a large table keeps the two that serve best together.
+            relative = errors.min(axis=1) / (errors.min(axis=(0, 1)) + 1e-300)
+            pair_errors = np.minimum(relative[:, None], relative).sum(axis=2)
+            kept = np.unravel_index(pair_errors.argmin(), pair_errors.shape)
+            errors[np.setdiff1d(np.arange(len(errors)), kept)] = np.inf
+        chosen, steps = np.divmod(errors.reshape(-1, detrended.shape[1]).argmin(axis=0), len(_RIDGES))
+        least = errors.min(axis=(0, 1)) + 1e-300
+        return chosen, steps, degrees[chosen, steps], len(detrended) * (errors[:, -1].min(axis=0) / least - 1)
+
+    def _missed(self, index: int, ridge: float) -> float:
+        """The signal that a ridge leaves in its residuals, for each unit of noise, if the ridge suits the signal.
+
+        A direction that is fitted with weight s holds s / (1 - s) of signal, of which (1 - s)² stays behind.
+        """
+        basis, values, _ = self.candidates[index]
+        values = values * self.n / len(self.tuning_rows)
+        weights = values / (values + ridge)
+        beyond = basis.joint.error * basis.joint.variances.sum() / ridge
+        return float(
+            weights @ (1 - weights) / max(self.n - weights.sum(), 1)
+            + min(beyond, weights.sum() / len(self.tuning_rows))
+        )
+
+    def tune(self, targets: Array) -> Regression:
+        """A bandwidth and a ridge for each target column. Call `refit` for the coefficients."""
+        targets = targets[self.tuning_rows]
+        chosen, steps, degrees, gains = self._choose(detrended := self._detrended(targets))
+        errors = np.array([self._missed(index, _RIDGES[step]) for index, step in zip(chosen, steps)])
+        # Real curves are rougher than the ridge assumes, so it misses more. A curve that gains little may be none.
+        errors *= np.clip(gains / _PLAIN_GAIN, 0.5, _ROUGHNESS)
+        if self.rules:
+            # A threshold is off by about half a tuning row, which carries the whole of its step.
+            design = np.column_stack([rule_values(self.rules, self.inputs), np.ones(len(targets))])
+            jumps = np.linalg.lstsq(design, targets, rcond=1e-6)[0][:-1]
+            errors += np.sum(jumps**2, axis=0) / 2 / (np.sum(detrended**2, axis=0) + 1e-300)
+        fits = [
+            Fit(
+                self.candidates[index][0],
+                np.flatnonzero(chosen == index),
+                _RIDGES[steps[chosen == index]],
+                np.empty(0),
+            )
+            for index in np.unique(chosen)
+        ]
+        return replace(self.blank, fits=fits, degrees=list(degrees), errors=list(errors), rules=tuple(self.rules))
+
+
+def _bases(coordinates: Coordinates, pool: Pool, most: int, rng: np.random.Generator) -> list[Basis]:
+    points = coordinates.points(pool.rows)
+    distances = pool.distances(points)
+    median = pool.median(points, distances)
+
+    def features(own: Points, bandwidth: float, rank: int) -> FeatureMap:
+        return fit_features(Gaussian(bandwidth=bandwidth), own, pool.weights, "cholesky", 1e-7, rank, rng)[0]
+
+    def resolvable(fraction: float) -> bool:
+        return fraction >= 1 / 2 or np.mean(np.exp(-distances / (fraction * median) ** 2)) * most >= 1
+
+    joint = {fraction: features(points, fraction * median, most) for fraction in filter(resolvable, _FRACTIONS)}
+    bases = [Basis(one) for one in joint.values()]
+    width = points.numeric.shape[1]
+    if 1 <= width <= 30 and len(coordinates.names) > 1:
+        # Many conditioners leave no near neighbours, but their effects often just add up, or multiply in pairs.
+        products = fit_features(Quadratic(), points, pool.weights, "cholesky", 1e-7, most, rng)[0]
+        beside = [
+            base.rescaled(np.full(min(len(base.offset), kept), factor))
+            for base, kept, factor in ((joint[1], most // 2, 0.5), (products, most, 0.3))
+        ]
+        for fraction in _COLUMN_FRACTIONS:
+            columns = [Points.of(points.numeric[:, [axis]]) for axis in range(width)]
+            alone = [features(one, fraction * (one.numeric.std() or 1), max(8, 2 * most // width)) for one in columns]
+            bases += [Basis(base, alone) for base in beside]
+    return bases

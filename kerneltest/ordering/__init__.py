@@ -1,0 +1,1 @@
+"""What the order of a table's rows means: nothing, a sorted file, or a series."""
