@@ -105,6 +105,14 @@ def _days(rng, first, count):
     )
 
 
+def _new_day(factors, rng):
+    """Days of 50 rows that differ little or not at all, so that a small day's noise stands out."""
+    day = np.append(np.repeat(np.arange(35), 50), np.full(round(50 * np.exp(rng.uniform(*np.log(factors)))), 35))
+    values = rng.choice([0, 0.2]) * rng.standard_normal((36, 2))[day] + rng.standard_normal((len(day), 2))
+    table = pd.DataFrame(values).assign(day=day)
+    return plain(table[day < 35], table[day == 35], group="day")
+
+
 def _shuffled_text(rng):
     english, french = sentences()
     return plain(english, rng.permutation(french), resamples=99)
@@ -138,6 +146,16 @@ def cases():
     for shape in ("linear", "2 sin(4z)", "five columns", "categorical"):
         others = {} if shape == "categorical" else {"causal-learn": peers.causal_learn}
         found[f"indep --given: {shape}, n = 300"] = Case(partial(_given, shape, 300), kerneltest.indep, peers=others)
+    for shape, n, repeats in (
+        ("a rule on 2 of 2", 1000, 1000),
+        ("a rule on 2 of 10", 1000, 300),
+        ("z₁z₂ + sin(2z₃)", 500, 1000),
+        ("levels of two rows", 45_000, 300),
+    ):
+        found[f"indep --given: {shape}, n = {n:,}"] = Case(partial(_given, shape, n), kerneltest.indep, repeats)
+    found["indep: two series with one straight trend, n = 200"] = Case(
+        lambda rng: plain(*(np.linspace(0, 4, 200) + rng.standard_normal((2, 200))), rows="series"), kerneltest.indep
+    )
     for spec, draw in FAMILIES.items():
         family = spec.partition("(")[0]
         found[f"gof: {family}, fixed, n = 300"] = Case(partial(_sample, draw, 300, spec), kerneltest.gof)
@@ -170,6 +188,15 @@ def cases():
         kerneltest.drift,
         peers={"hyppo": lambda old, new: peers.hyppo_mmd(old["value"], new["value"])},
     )
+    for label, factors in (("0.1", (0.1, 0.1)), ("0.1 to 10", (0.1, 10)), ("10", (10, 10))):
+        found[f"drift: 35 days and one {label} times their size, --group"] = Case(
+            partial(_new_day, factors), kerneltest.drift
+        )
+    for label, draw in (
+        ("lognormal (σ = 2)", lambda rng: rng.lognormal(0, 2, (2, 500))),
+        ("Pareto(1)", lambda rng: rng.pareto(1, (2, 500))),
+    ):
+        found[f"drift: {label}, 500 and 500 rows"] = Case(lambda rng, draw=draw: plain(*draw(rng)), kerneltest.drift)
     found["scan: any of 190 pairs, n = 50"] = Case(
         lambda rng: plain(rng.standard_normal((50, 20))), kerneltest.scan, 300
     )

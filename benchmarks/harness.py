@@ -28,6 +28,8 @@ def chosen(names, options):
 def pool(options):
     for name in ("KERNELTEST_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "NUMBA_NUM_THREADS"):
         os.environ[name] = "1"
+    # Otherwise the C library returns each freed matrix to the system, which takes a sixth of the time.
+    os.environ["MALLOC_TRIM_THRESHOLD_"] = os.environ["MALLOC_MMAP_THRESHOLD_"] = str(2**28)
     if options.text:
         os.environ["BENCHMARK_TEXT"] = options.text
     return ProcessPoolExecutor(options.workers, get_context("spawn"), warnings.simplefilter, ("ignore",))

@@ -74,6 +74,13 @@ OTHERS = {
         )
         for shape in ("linear", "2 sin(4z)", "five columns")
     },
+    **{
+        f"indep --given: {shape}, n = 1000": (
+            partial(_on, kerneltest.indep, confounded, 1000, shape, strength=0.15),
+            0.9,
+        )
+        for shape in ("a rule on 2 of 2", "a rule on 2 of 10")
+    },
     "indep --given: y = xz + noise, n = 300": (_sign_changing, 0.9),
     "indep: y = x + AR(0.9), both series, n = 1000": (_series, 0.9),
     "indep: five-sentence translations, n = 10": (_extracts, 0.65),

@@ -53,11 +53,18 @@ def v_structure(rng, n, dimension):
 
 def confounded(rng, n, shape, strength=0.0):
     """x and y both follow z; they are dependent given z when `strength` is not 0."""
-    z = rng.standard_normal((n, 5 if shape == "five columns" else 1))
+    widths = {"five columns": 5, "a rule on 2 of 2": 2, "a rule on 2 of 10": 10, "z₁z₂ + sin(2z₃)": 5}
+    z = rng.standard_normal((n, widths.get(shape, 1)))
     mean = {"linear": z[:, 0], "2 sin(4z)": 2 * np.sin(4 * z[:, 0]), "five columns": z.sum(axis=1) / 2}.get(shape)
     if shape == "categorical":
         mean = rng.integers(4, size=n)
         z = np.array(list("abcd"))[mean]
+    elif shape == "levels of two rows":
+        mean, z = 0, pd.Categorical(rng.permutation(np.arange(n) // 2))
+    elif shape.startswith("a rule"):
+        mean = 2.0 * (z[:, 0] > 0) * (z[:, 1] > 0)
+    elif mean is None:
+        mean = z[:, 0] * z[:, 1] + np.sin(2 * z[:, 2])
     noise = rng.standard_normal((2, n))
     return mean + noise[0], mean + noise[1] + strength * noise[0], z
 

@@ -78,7 +78,7 @@ def _flips(test: CrossCovariance, settings: NullSettings) -> Null:
     flips = sign_flips(test, settings, test.shrinkage or 1)
     if min(test.effective_rows(scale) for scale in range(len(test.pairs))) >= _FLIPPED_ROWS:
         return flips
-    separate = _independent(test, replace(settings, null="auto"))
+    separate = _independent(replace(test, allowance=0), replace(settings, null="auto"))
     found = separate.decide(settings.alpha)
     if found.pvalue <= settings.level and few_units_carry(test.units, found.scale, settings.level):
         cause = "the evidence lies in too few rows, stretches or clusters for sign flips to weigh it"

@@ -18,6 +18,8 @@ _NAMES = {"independent": "bootstrap", "series": "block-bootstrap", "clusters": "
 _FEWEST_BLOCKS, _MOST_BLOCKS = 12, 64
 # Blocks less correlated than the first count as independent. At the second, widening the null has to stop.
 _SLIGHT_CORRELATION, _MOST_CORRELATION = 0.1, 0.9
+# With no cluster above this part of the rows, ten or more carry the statistic.
+_LARGEST_SHARE = 0.1
 # Flipped matrices formed at a time, for a statistic that needs them.
 _FORMED = 100
 
@@ -33,6 +35,15 @@ def _least_pvalue(pulls: Array, inflation: float, seed: int) -> float:
     reached = np.count_nonzero(inflation * (signs @ pulls) ** 2 >= pulls.sum() ** 2)
     # A few chance matches must not raise a doubt at a strict level.
     return max(reached * (reached >= EXCEEDANCES) / USUAL_RESAMPLES, 2.0 ** (1 - len(pulls)))
+
+
+def _balanced(test: Subtest) -> Subtest:
+    """One huge cluster is still only one sign to flip, and would drown the others. So it is weighed down."""
+    rows = test.units.rows
+    cap, share = rows.max(), max(_LARGEST_SHARE, 2 / len(rows))
+    while cap > 1.01 * share * np.minimum(rows, cap).sum():
+        cap = share * np.minimum(rows, cap).sum()
+    return test if cap == rows.max() else test.reweighted(np.minimum(cap / rows, 1))
 
 
 def few_units_carry(units: UnitSums, scale: int, level: float) -> bool:
@@ -61,6 +72,7 @@ def series_blocks(units: UnitSums, level: float) -> tuple[Array, float]:
 
 def sign_flips(test: Subtest, settings: NullSettings, inflation: float = 1.0) -> Resampled:
     """`inflation` widens the null's variance."""
+    test = _balanced(test) if settings.rows == "clusters" else test
     parts, rows = test.units.parts, test.units.rows
     # Each unit's part in the plainest finding: in two tables, the smaller one's rows count for more.
     pulls = np.abs(test.units.y[0][:, 0]) if test.two_sample and settings.rows != "clusters" else rows

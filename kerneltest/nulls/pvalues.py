@@ -69,7 +69,10 @@ class Resampled(Null):
     @classmethod
     def of(cls, test: Subtest, name: str) -> "Resampled":
         """With no draws yet."""
-        return cls(test.observed, np.empty((0, len(test.observed))), test.weights, test.tolerance, name)
+        reduced = (
+            np.maximum(np.sqrt(test.observed) - test.allowance, 0) ** 2 if np.any(test.allowance) else test.observed
+        )
+        return cls(reduced, np.empty((0, len(test.observed))), test.weights, test.tolerance, name)
 
     def only(self, scales: range) -> "Resampled":
         kept = list(scales)

@@ -18,18 +18,18 @@ from kerneltest.features.scaling import SmoothScores
 # A slope of this many standard errors is a trend. Weaker ones add little to a test's statistic.
 _TREND_SIGMAS = 2.5
 # A bend is removed with the slope if it is this plain, as a curved trend leaves a remainder that two series share.
-_BEND_SIGMAS, _MOST_DEGREE = 2, 8
+_BEND_SIGMAS, _MOST_DEGREE = 2.5, 11
 # With no more values than this, a curve subtracted from them would show through, so their shares are detrended.
 _FEW_VALUES = 12
 
 
-def _sigmas(basis: Array, values: Array) -> Array:
-    """Each orthonormal term's size in standard errors, for each column of values, allowing for serial noise."""
+def _sigmas(basis: Array, values: Array, fitted: int) -> Array:
+    """Each orthonormal term's size in standard errors, if what the first terms leave is noise, perhaps serial."""
     terms = basis.T @ values
-    noise = values - basis[:, :3] @ terms[:3]
+    noise = values - basis[:, :fitted] @ terms[:fitted]
     variance = np.mean(noise**2, axis=0) + 1e-300
-    # The plain estimate of the correlation is too low by about this much, after three terms were fitted.
-    alike = np.clip(np.mean(noise[1:] * noise[:-1], axis=0) / variance + 4 / len(noise), 0, 0.999)
+    # The plain estimate of the correlation is too low by about this much, after a fit.
+    alike = np.clip(np.mean(noise[1:] * noise[:-1], axis=0) / variance + 1.5 * fitted / len(noise), 0, 0.999)
     return np.abs(terms / np.sqrt(variance * (1 + alike) / (1 - alike))).max(axis=1)
 
 
@@ -57,9 +57,10 @@ class Trend:
         scores = None if coarse else SmoothScores.fit(column.values)
         values = scores(column.values)[:, None] if scores else (column.values[:, None] <= levels[:-1]) * 1.0
         design = legendre.legvander(np.interp(time, span, (-1, 1)), _MOST_DEGREE)
-        sigmas = _sigmas(np.linalg.qr(design)[0], values)
-        if sigmas[1] < _TREND_SIGMAS:
+        basis = np.linalg.qr(design)[0]
+        if _sigmas(basis, values, 3)[1] < _TREND_SIGMAS:
             return None
+        sigmas = _sigmas(basis, values, _MOST_DEGREE + 1)
         # Up to the first two terms in a row that are not plain, as an S has only odd terms.
         degree = next(d for d in range(1, _MOST_DEGREE + 1) if not (sigmas[d + 1 : d + 3] > _BEND_SIGMAS).any())
         curves = np.linalg.lstsq(design[:, : degree + 1], values, rcond=None)[0]

@@ -80,6 +80,9 @@ class CrossCovariance(Subtest):
         x, y = self.load_rows() if self.load_rows else (self.x, self.y)
         return replace(self, x=x, y=y, load_rows=None, sum_units=lambda: self.units)
 
+    def _recentred(self, weights: Array) -> Sequence[Array]:
+        return _about_the_mean(self.units, self.pairs, self.statistic, weights).parts
+
     def effective_rows(self, scale: int) -> float:
         return self.statistic.effective_rows(self.x, self.y, self.pairs[scale])
 
@@ -203,14 +206,21 @@ def _operands(x: Features, y: Features) -> tuple[Sequence[Array], Sequence[Array
 
 
 def _centred(moments: Moments, number: int, hypothesis: Hypothesis, variables: Sequence[Features]) -> UnitSums:
-    """Each unit's sums as they would be for features centred on the whole table."""
-    rows, cross = moments.by_unit("rows"), hypothesis.statistic.cross
-    raw = [variables[index].split(moments.by_unit("total", index)) for index in (hypothesis.x, hypothesis.y)]
-    means = [[total.sum(axis=0) / rows.sum() for total in own] for own in raw]
-    x, y = ([total - np.outer(rows, mean) for total, mean in zip(*own)] for own in zip(raw, means))
+    rows = moments.by_unit("rows")
+    x, y = (variables[index].split(moments.by_unit("total", index)) for index in (hypothesis.x, hypothesis.y))
+    parts = [moments.by_unit("cross", number, i, j) / rows.sum() for i, j in hypothesis.pairs]
+    return _about_the_mean(UnitSums(parts, rows, x, y), hypothesis.pairs, hypothesis.statistic, np.ones(len(rows)))
+
+
+def _about_the_mean(units: UnitSums, pairs: Sequence[Pair], statistic: Statistic, weights: Array) -> UnitSums:
+    """Each unit's sums as they would be for features centred on the units' weighted mean."""
+    means = [[weights @ total / (weights @ units.rows) for total in own] for own in (units.x, units.y)]
+    x, y = ([total - np.outer(units.rows, mean) for total, mean in zip(*own)] for own in zip((units.x, units.y), means))
     parts = []
-    for i, j in hypothesis.pairs:
-        part = moments.by_unit("cross", number, i, j) - cross(means[0][i][None], raw[1][j][None])
-        swapped = cross(means[1][j][None], x[i][None])
-        parts.append((part - (swapped if swapped.ndim == 2 else swapped.swapaxes(1, 2))) / rows.sum())
-    return UnitSums(parts, rows, x, y)
+    for part, (i, j) in zip(units.parts, pairs):
+        swapped = statistic.cross(means[1][j][None], x[i][None])
+        excess = statistic.cross(means[0][i][None], units.y[j][None]) + (
+            swapped if swapped.ndim == 2 else swapped.swapaxes(1, 2)
+        )
+        parts.append(part - excess / units.rows.sum())
+    return UnitSums(parts, units.rows, x, y)

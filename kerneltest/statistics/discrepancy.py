@@ -102,7 +102,7 @@ def measure_discrepancies(
             weights=np.ones(1),
             scales=[scales[index]],
             scored=scored,
-            sum_units=lambda: UnitSums([sums / n], counts),
+            sum_units=lambda: UnitSums([sums[:, :, None] / n], counts),
             effect=float(np.clip((n * observed[0] / (diagonal + 1e-300) - 1) / (n - 1), 0, 1)),
             simulator=simulator,
         )

@@ -39,12 +39,27 @@ class Subtest:
     weights: Array
     # Whether it compares two tables.
     two_sample: bool = False
+    # For each scale, how much of the statistic's root something other than the alternative could explain.
+    allowance: Array | float = 0.0
     # Called only if a null needs them.
     sum_units: Callable[[], UnitSums]
 
     @cached_property
     def units(self) -> UnitSums:
         return self.sum_units()
+
+    def reweighted(self, weights: Array) -> Self:
+        """With each unit's rows counting this much."""
+        units = self.units
+        factors = weights * self.n / (weights @ units.rows)
+        parts = [(part.T * factors).T for part in self._recentred(factors)]
+        observed = np.array([self.statistic.value(part.sum(axis=0)[None])[0] for part in parts])
+        return replace(
+            self, observed=observed, sum_units=lambda: replace(units, parts=parts, rows=factors * units.rows)
+        )
+
+    def _recentred(self, weights: Array) -> Sequence[Array]:
+        return self.units.parts
 
     def _with_scales_of(self, subtests: Sequence[Self], weights: Array, **own: Any) -> Self:
         def sum_units() -> UnitSums:

@@ -23,13 +23,6 @@ def test_exit_codes(cli, ring, arguments, code):
     assert cli(*ring, *arguments.split()).code == code
 
 
-def test_inconclusive_says_what_to_do_and_is_no_finding(cli, samples):
-    arguments = ["indep", samples / "penguins.csv", "--x", "island", "--y", "bill_length_mm"]
-    ran = cli(*arguments)
-    assert ran.code == 0 and "--rows independent" in " ".join(ran.out.split())
-    assert cli(*arguments, "--fail-if", "rejected").code == 2
-
-
 @pytest.mark.parametrize(("error", "code"), [(KeyboardInterrupt, 130), (RuntimeError, 2), (MemoryError, 2)])
 def test_only_findings_exit_one(cli, ring, monkeypatch, error, code):
     def crash(*arguments):

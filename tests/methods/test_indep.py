@@ -12,8 +12,8 @@ from kerneltest import indep
         ("bill_length_mm", "flipper_length_mm", {}, "rejected"),
         ("species", "body_mass_g", {}, "rejected"),
         ("species", "sex", {}, "not-rejected"),
-        ("island", "bill_length_mm", {}, "inconclusive"),
-        ("island", "bill_length_mm", {"rows": "independent"}, "rejected"),
+        ("island", "bill_length_mm", {}, "rejected"),
+        ("island", "bill_length_mm", {"rows": "series"}, "not-rejected"),
         ("species,bill_depth_mm", "sex", {}, "rejected"),
     ],
 )

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from kerneltest import InputError, interaction
-from kerneltest.report import words
 
 
 def test_v_structure_that_every_pair_misses(samples):
@@ -18,12 +17,21 @@ def test_v_structure_names_the_collider(rng):
     assert found["candidates"] == [{"parents": ["x", "y"], "collider": "z"}] and "does not prove" in found["summary"]
 
 
-def test_zero_lancaster_measure_is_no_factorisation(rng):
+def test_default_finds_what_the_measure_is_blind_to(rng):
     cells = rng.choice(8, 2000, p=[0.2, 0.1, 0.1, 0.1, 0.1, 0.1, 0.1, 0.2])
     bits = [(cells >> bit) & 1 for bit in range(3)]
-    assert interaction(*bits, method="factorisation").pvalue < 1e-4
-    default = interaction(*bits, alpha=0.01)
-    assert not default.reject and "does not show that the variables split" in words.verdict(default)
+    assert interaction(*bits, method="factorisation").pvalue < 1e-4 and interaction(*bits).pvalue < 1e-4
+    assert not interaction(*bits, bandwidth="median", alpha=0.01).reject
+
+
+@pytest.mark.parametrize("count", [3, 4, 5])
+def test_a_straight_chain_has_no_split(rng, count):
+    assert interaction(*rng.standard_normal((count, 200)).cumsum(axis=0), resamples=99).reject
+
+
+def test_two_triples_that_share_a_variable_have_no_split(rng):
+    a, b, c = rng.choice([-1, 1], (3, 300))
+    assert interaction(a, b, c, a * b, a * c, resamples=99).reject
 
 
 def test_four_way_parity_and_a_remaining_split(rng):

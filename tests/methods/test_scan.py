@@ -28,3 +28,8 @@ def test_scan_resamples_enough_for_one_pair_among_many(rng):
     assert top.reject and top.settings["resamples"] > 999
     with pytest.raises(InputError, match="--resamples 1319"):
         kerneltest.scan(table, resamples=999)
+
+
+def test_scan_ignores_columns(samples):
+    results = scan(samples / "orders_reference.csv", ignore="order,r*")
+    assert {name for pair in results for name in (pair.x, pair.y)} == {"items", "amount", "hour", "delivery_minutes"}

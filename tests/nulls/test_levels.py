@@ -28,10 +28,10 @@ def by_cluster(test, count):
     return trial
 
 
-def confounded(shape, columns=1):
+def confounded(shape, columns=1, n=200):
     def trial(rng):
-        z = rng.standard_normal((200, columns))
-        return indep(*(shape(z.sum(axis=1)) + rng.standard_normal((2, 200))), z, **FEW)
+        z = rng.standard_normal((n, columns))
+        return indep(*(shape(z.sum(axis=1)) + rng.standard_normal((2, n))), z, **FEW)
 
     return trial
 
@@ -50,9 +50,17 @@ def split(*sizes):
     return trial
 
 
-def days(rng, first, count):
-    day = np.repeat(np.arange(count), 10)
-    return pd.DataFrame({"value": rng.standard_normal(count)[day] + rng.standard_normal(len(day)), "day": day + first})
+def days(rng, first, count, rows=10):
+    day = np.repeat(np.arange(count), rows)
+    usual = rng.standard_normal(count)[day] * (rows == 10)
+    return pd.DataFrame({"value": usual + rng.standard_normal(len(day)), "day": day + first})
+
+
+def huge_cluster(rng):
+    group = np.append(np.arange(120) // 4, np.full(150, 30))
+    return indep(
+        *(rng.standard_normal((2, 31))[:, group] + rng.standard_normal((2, 270))), group=group, bandwidth=1, **FEW
+    )
 
 
 def gappy(rng, n):
@@ -100,10 +108,12 @@ OTHERS = {
     "fsic clusters": by_cluster(fsic, 2),
     "interaction clusters": by_cluster(interaction, 3),
     "given a sine": confounded(lambda z: 2 * np.sin(4 * z)),
-    "given five columns": confounded(lambda z: z / 2, 5),
+    "given five columns": confounded(lambda z: z / 2, 5, 60),
     "given, series": lambda rng: indep(*(autoregressive(rng, 300) for _ in range(3)), **FEW),
     "2|1 split": split(2, 1),
     "2|2 split": split(2, 2),
+    "drift, a small new day": lambda rng: drift(days(rng, 0, 30, 40), days(rng, 30, 1, 5), group="day", **FEW),
+    "one huge cluster": huge_cluster,
     "drift with gaps": lambda rng: drift(gappy(rng, 80), gappy(rng, 50), **FEW),
     "drift in a series": lambda rng: drift(*np.split(autoregressive(rng, 400), 2), **FEW),
     "gof uniform": lambda rng: gof(rng.random(320), "uniform", **FEW),

@@ -177,22 +177,22 @@ def _leading_directions(matrix: Array) -> tuple[Array, Array]:
 
 def _allowing_for_error(attempt: _Attempt, null: NullSettings) -> Decision:
     """x and y may share what the regression missed. A rejection has to stand without that much."""
-    test = attempt.test
-    found = decide(replace(test, observed=np.maximum(np.sqrt(test.observed) - attempt.allowances, 0) ** 2), null)
-    threshold = (np.sqrt(max(found.threshold, 0)) + attempt.allowances[found.scale]) ** 2
+    allowances, decision = np.array(attempt.allowances), attempt.decision
+    # An error that alone could pass the threshold is also a rough estimate, so it counts up to threefold.
+    caution = min(1 + allowances[decision.scale] / np.sqrt(max(decision.threshold, 1e-300)), 3)
+    found = decide(replace(attempt.test, allowance=caution * allowances), null)
     doubt = (
-        f"the regression's own error could explain the dependence that is left (p = {attempt.decision.pvalue:.3g} "
+        f"the regression's own error could explain the dependence that is left (p = {decision.pvalue:.3g} "
         "without allowing for it). Use fewer --given columns, or more rows."
     )
-    found = replace(found, statistic=test.observed[found.scale], threshold=threshold, doubt=doubt)
-    return found.agreeing(null.alpha) if found.pvalue > attempt.decision.pvalue else attempt.decision
+    return replace(found, doubt=doubt) if found.pvalue > decision.pvalue else decision
 
 
-def _with_rules(conditional: _Conditional, tuner: Tuner) -> tuple[_Attempt, int]:
-    """Rules are looked for only while the test rejects."""
+def _learning(conditional: _Conditional, tuner: Tuner) -> tuple[_Attempt, int]:
+    """Rules and directions are looked for only while the test rejects."""
     null, attempts = conditional.null, [conditional.by_regression(tuner)]
     while attempts[-1].decision.pvalue <= null.alpha and len(attempts) <= _SEARCHES:
-        if not any(tuner.add_rules(*pair) for pair in attempts[-1].targets):
+        if not any(tuner.learn(*pair) for pair in attempts[-1].targets):
             break
         attempts.append(conditional.by_regression(tuner))
     last = attempts[-1]
@@ -219,7 +219,7 @@ def conditional(
         if len(levels.keys) == MOST_LEVELS:
             notes = [f"Only the {int(levels.sizes.sum()):,} rows of the {MOST_LEVELS:,} largest levels were compared."]
     else:
-        attempt, rules = _with_rules(problem, Tuner(data, given, features))
+        attempt, rules = _learning(problem, Tuner(data, given, features))
         regression = {"kind": "kernel ridge", "rules": rules}
     test, decision = attempt.test, attempt.decision
     return conclude(

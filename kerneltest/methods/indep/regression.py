@@ -25,10 +25,12 @@ class Basis:
 
     joint: FeatureMap
     alone: Sequence[FeatureMap] = ()
+    # Stretches the numbers, for the joint kernel, along the directions that matter.
+    metric: Array | None = None
 
     def _parts(self, points: Points) -> list[tuple[FeatureMap, Points]]:
         return [
-            (self.joint, points),
+            (self.joint, points if self.metric is None else replace(points, numeric=points.numeric @ self.metric)),
             *((one, Points.of(points.numeric[:, [i]])) for i, one in enumerate(self.alone)),
         ]
 

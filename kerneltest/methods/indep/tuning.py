@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from kerneltest.data.streams import stream
 from kerneltest.errors import InputError
 from kerneltest.features.coordinates import Coordinates, Pool, fingerprint
 from kerneltest.features.kernels import Gaussian, Quadratic
-from kerneltest.features.lowrank import FeatureMap, fit_features
+from kerneltest.features.lowrank import FeatureMap, fit_features, gram_root
 from kerneltest.features.points import Points
 from kerneltest.methods.indep.regression import Basis, Fit, Regression
 from kerneltest.methods.indep.rules import Rule, find_rules, rule_values
@@ -19,7 +20,9 @@ from kerneltest.settings import FeatureSettings
 
 # Bandwidths tried, as fractions of the median distance, and of each column's own spread.
 _FRACTIONS = (4, 2, 1, 1 / 2, 1 / 4, 1 / 8, 1 / 16)
-_COLUMN_FRACTIONS = (1, 1 / 2, 1 / 4)
+_COLUMN_FRACTIONS, _STRETCHED_FRACTIONS = (1, 1 / 2, 1 / 4), (2, 1, 1 / 2)
+# A second stretch starts from a much better fit. With more numbers, the directions are mostly noise.
+_STRETCHES, _MOST_STRETCHED = 2, 50
 # From interpolating to leaving the trend alone.
 _RIDGES = np.array([1e-5, 1e-4, 1e-3, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 100, 1e4])
 # Enough rows to choose between the candidates.
@@ -56,18 +59,48 @@ class Tuner:
         directions, sizes, _ = np.linalg.svd(self.blank.trend(points), full_matrices=False)
         self.trend_basis = directions[:, sizes > 1e-8 * sizes[0]]
         most = int(np.clip(4 * data.n**0.5, 100, 400))
-        self.candidates = [
-            (basis, *self._spectrum(basis(points))) for basis in _bases(self.coordinates, pool, most, rng)
-        ]
+        self.bases = partial(_bases, self.coordinates, pool, most, rng)
+        self.candidates: list[tuple[Basis, Array, Array]] = []
+        self._add_candidates(self.bases())
 
-    def add_rules(self, x: Array, y: Array) -> bool:
-        """Look for rules behind a function of x and one of y, and say if there are any."""
+    def learn(self, x: Array, y: Array) -> bool:
+        """Look for rules and directions behind a function of x and one of y, and say if there are any."""
         pair = np.column_stack([x, y])[self.tuning_rows]
         left = self._smoother(pair[:, 0])(pair)
-        # Only a rule that both follow can mislead, and it shows best in their sum.
+        # Only what both follow can mislead, and it shows best in their sum.
         both = pair @ (np.linalg.norm(left, axis=0)[::-1] * [1, np.sign(left[:, 0] @ left[:, 1])])
         if not (self.inputs.shape[1] and both.std()):
             return False
+        return self._add_rules(both / both.std()) | self._add_metric(both / both.std())
+
+    def _add_metric(self, target: Array) -> bool:
+        """A kernel spends its rows on every column alike. The fit's own slopes show which directions deserve them."""
+        known, detrended, numbers = len(self.candidates), self._detrended(target[:, None]), self.points.numeric
+        if not 1 < numbers.shape[1] <= _MOST_STRETCHED:
+            return False
+        (index,), (step,), _, (first,) = self._choose(detrended)
+        gain = first
+        for _ in range(_STRETCHES if first > _PLAIN_GAIN else 0):
+            basis = self.candidates[index][0]
+            features = self._detrended(basis(self.points))
+            weights = np.linalg.solve(
+                features.T @ features + _RIDGES[step] * np.eye(features.shape[1]), features.T @ detrended
+            )
+            some = self.points.take(slice(None, None, -(-len(numbers) // 500)))
+            moved = (replace(some, numeric=some.numeric + move) for move in 0.01 * np.eye(numbers.shape[1]))
+            slopes = np.hstack([basis.predict(own, weights) for own in moved]) - basis.predict(some, weights)
+            metric = gram_root(slopes.T @ slopes / (np.sum(slopes**2) + 1e-300))
+            self._add_candidates(self.bases(metric=metric))
+            (index,), (step,), _, (gain,) = self._choose(detrended)
+        # The directions were fitted too, which the leave-one-out error does not know.
+        if gain < first + _PLAIN_GAIN + 2 * numbers.shape[1]:
+            del self.candidates[known:]
+        return len(self.candidates) > known
+
+    def _add_candidates(self, bases: Sequence[Basis]) -> None:
+        self.candidates += [(basis, *self._spectrum(basis(self.points))) for basis in bases]
+
+    def _add_rules(self, both: Array) -> bool:
         if 1 < self.points.numeric.shape[1] <= self.blank.linear_columns:
             # A threshold on a score or a total runs along the straight-line trend. Slopes that chance explains
             # would only blur it.
@@ -75,9 +108,9 @@ class Tuner:
             slopes = np.linalg.lstsq(numbers, both - both.mean(), rcond=None)[0]
             plain = np.abs(slopes) * np.linalg.norm(numbers, axis=0) > 3 * np.std(both - numbers @ slopes)
             if plain.sum() > 1:
-                self.blank = replace(self.blank, sums=(*self.blank.sums, slopes * plain / both.std()))
+                self.blank = replace(self.blank, sums=(*self.blank.sums, slopes * plain))
                 self.inputs = self.blank.inputs(self.points)
-        if not (rules := find_rules(self.inputs, both / both.std(), self._smoother(both))):
+        if not (rules := find_rules(self.inputs, both, self._smoother(both))):
             return False
         self.rules += rules
         directions, sizes, _ = np.linalg.svd(self._detrended(rule_values(rules, self.inputs)), full_matrices=False)
@@ -131,13 +164,13 @@ class Tuner:
         """The signal that a ridge leaves in its residuals, for each unit of noise, if the ridge suits the signal.
 
         A direction that is fitted with weight s holds s / (1 - s) of signal, of which (1 - s)² stays behind.
+        Rows beyond the tuning rows help only by their square root, as the basis was not chosen for them.
         """
         basis, values, _ = self.candidates[index]
-        values = values * self.n / len(self.tuning_rows)
         weights = values / (values + ridge)
         beyond = basis.joint.error * basis.joint.variances.sum() / ridge
         return float(
-            weights @ (1 - weights) / max(self.n - weights.sum(), 1)
+            weights @ (1 - weights) / max(np.sqrt(self.n * len(self.tuning_rows)) - weights.sum(), 1)
             + min(beyond, weights.sum() / len(self.tuning_rows))
         )
 
@@ -165,8 +198,11 @@ class Tuner:
         return replace(self.blank, fits=fits, degrees=list(degrees), errors=list(errors), rules=tuple(self.rules))
 
 
-def _bases(coordinates: Coordinates, pool: Pool, most: int, rng: np.random.Generator) -> list[Basis]:
+def _bases(
+    coordinates: Coordinates, pool: Pool, most: int, rng: np.random.Generator, metric: Array | None = None
+) -> list[Basis]:
     points = coordinates.points(pool.rows)
+    points = points if metric is None else replace(points, numeric=points.numeric @ metric)
     distances = pool.distances(points)
     median = pool.median(points, distances)
 
@@ -176,6 +212,10 @@ def _bases(coordinates: Coordinates, pool: Pool, most: int, rng: np.random.Gener
     def resolvable(fraction: float) -> bool:
         return fraction >= 1 / 2 or np.mean(np.exp(-distances / (fraction * median) ** 2)) * most >= 1
 
+    if metric is not None:
+        return [
+            Basis(features(points, f * median, most), metric=metric) for f in filter(resolvable, _STRETCHED_FRACTIONS)
+        ]
     joint = {fraction: features(points, fraction * median, most) for fraction in filter(resolvable, _FRACTIONS)}
     bases = [Basis(one) for one in joint.values()]
     width = points.numeric.shape[1]
