@@ -77,6 +77,10 @@ class Coordinates:
         codes = _recoded(rows[name], self.categories[name])
         return np.where(codes < 0, -1, self.buckets[name].take(codes, mode="wrap")) if name in self.buckets else codes
 
+    def respaced(self, sample: Rows) -> "Coordinates":
+        steps = {n: s.respaced(sample[n].values) for n, s in self.numeric.items() if isinstance(s, NormalScores)}
+        return replace(self, numeric=self.numeric | steps)
+
     def smoothed(self, sample: Rows) -> "Coordinates":
         smooth = {n: SmoothScores.fit(sample[n].values) for n, s in self.numeric.items() if isinstance(s, NormalScores)}
         return replace(self, numeric=self.numeric | smooth)

@@ -163,11 +163,13 @@ def fit_encoder(
     scales: Iterable[ScaleName],
     most: int | None = None,
     binned: bool = False,
+    respaced: bool = False,
 ) -> Encoder:
     """An encoder with the median scale and those asked for, each with at most `most` features."""
     if settings.exact:
         check_exact_size(data.n)
     coordinates = Coordinates.fit(data, columns, settings, binned)
+    coordinates = coordinates.respaced(data.sample) if respaced else coordinates
     if not settings.exact and data.n > _DENSE_ROWS:
         coordinates = coordinates.bucketed(data.sample, max(settings.rank or 0, _MOST_LABELS), settings.seed)
     fitter, names = _Fitter(data, coordinates, settings, most), list(dict.fromkeys([1, *scales]))

@@ -48,6 +48,19 @@ class NormalScores:
             starts[1:][rarer] = np.nextafter(distinct[first[1:] - 1][rarer], np.inf)
         return cls(np.append(starts, np.inf), np.append(scores, 0.0))
 
+    def respaced(self, values: Array) -> "NormalScores":
+        """The same steps, at heights that keep the distances which ranks forget."""
+        present = values[~np.isnan(values)]
+        if len(np.unique(present)) < 3:
+            return self
+        curve, levels, count = SmoothScores.fit(present), self.levels(present), len(self.scores) - 1
+        rows = np.bincount(levels, minlength=count)
+        heights = np.where(
+            rows, np.bincount(levels, curve(present), count) / np.maximum(rows, 1), curve(self.starts[:-1])
+        )
+        # One absurd value outside the sample must not overflow single precision.
+        return NormalScores(self.starts, np.append(np.clip(heights, -1e3, 1e3), 0.0))
+
     def levels(self, values: Array) -> Array:
         return np.searchsorted(self.starts[1:], values, side="right")
 

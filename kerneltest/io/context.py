@@ -33,8 +33,8 @@ def other_columns(
     source: Source, known: Sequence[str], settings: ReadSettings, mapper: Mapper | None, offset: int, positions: Array
 ) -> list[Column]:
     """The numbers, dates and labels. A column that cannot be read was not asked for, and is passed over."""
-    names = [name for name in source.names if name not in known and source.names.count(name) == 1]
-    names = list(dict.fromkeys(names[:_END_COLUMNS] + names[-_END_COLUMNS:]))
+    ends = dict.fromkeys(source.names[:_END_COLUMNS] + source.names[-_END_COLUMNS:])
+    names = [name for name in ends if name not in known and source.names.count(name) == 1]
     blocks, columns = [], []
     with suppress(InputError):
         parts = source.raw(names, remote=mapper is not None).parts if names else []

@@ -56,7 +56,7 @@ class Source:
     notes: list[str] = field(default_factory=list)
     # The decimal mark that the file shows elsewhere, if it shows one.
     decimal: str | None = None
-    _cached: tuple[set[str], Raw] | None = None
+    _reads: list[tuple[set[str], Raw]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         if len(self.names) > MAX_COLUMNS:
@@ -70,12 +70,12 @@ class Source:
         raise NotImplementedError
 
     def raw(self, names: Sequence[str], remote: bool = False) -> Raw:
-        """Blocks that hold at least these columns. The last read serves any subset of its columns."""
+        """Blocks that hold at least these columns. An earlier read serves any subset of its columns."""
         if remote:
             return self.read(names, remote)
-        if self._cached is None or not self._cached[0] >= set(names):
-            self._cached = (set(names), self.read(names, remote))
-        return self._cached[1]
+        if not any(held >= set(names) for held, _ in self._reads):
+            self._reads.append((set(names), self.read(names, remote)))
+        return next(raw for held, raw in self._reads if held >= set(names))
 
     def find(self, name: str) -> str | None:
         """The column of this name, allowing for letter case and spaces."""

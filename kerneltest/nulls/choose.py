@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from kerneltest.errors import InputError
-from kerneltest.nulls.clusters import cluster_permutations, current_rows
+from kerneltest.nulls.clusters import cluster_permutations
 from kerneltest.nulls.flips import few_units_carry, series_blocks, sign_flips
 from kerneltest.nulls.limit import limit
 from kerneltest.nulls.permutation import permutations, within_levels
@@ -87,7 +87,7 @@ def _flips(test: CrossCovariance, settings: NullSettings) -> Null:
 
 
 def _clusters(test: CrossCovariance, settings: NullSettings) -> Null:
-    if test.two_sample and np.isin(current_rows(test) / test.units.rows, (0, 1)).all():
+    if test.tables_of_clusters:
         return cluster_permutations(test, settings)
     return _flips(test, settings)
 
@@ -149,8 +149,12 @@ def _rare_in_a_large_table(test: CrossCovariance, varying: list[int], settings: 
     rough = limit(test, varying, settings)
     if rough.decide(settings.alpha).pvalue > 3 * max(settings.level, 0.05):
         return rough
-    main = varying[0]
-    bound = MarkovBound(float(test.observed[main]), test.statistic.null_mean(test.x, test.y, test.pairs[main]), main)
+    # Bonferroni's bound joins the scales.
+    means = {
+        scale: test.statistic.null_mean(test.x, test.y, test.pairs[scale]) / test.weights[scale] for scale in varying
+    }
+    best = max(varying, key=lambda scale: test.observed[scale] / means[scale])
+    bound = MarkovBound(float(test.observed[best]), means[best], best)
     if bound.decide(settings.alpha).pvalue <= settings.level:
         return bound
     cause = f"only a few of the {test.n:,} rows carry the statistic, and the table is too large to permute"

@@ -8,6 +8,7 @@ import numpy as np
 from kerneltest.data.columns import Array
 from kerneltest.data.streams import stream
 from kerneltest.errors import InputError
+from kerneltest.nulls.flips import capped
 from kerneltest.nulls.pvalues import Resampled
 from kerneltest.nulls.stopping import resample
 from kerneltest.settings import NullSettings
@@ -15,12 +16,6 @@ from kerneltest.statistics.covariance import CrossCovariance
 
 # The mean of this many rows is as good as normal.
 _NOISE_ROWS = 100
-
-
-def current_rows(test: CrossCovariance) -> Array:
-    """Each unit's rows from the second of two tables, recovered from its sum of the label's contrast."""
-    reference, current = test.y.matrices[0][:, 0]
-    return np.round((test.units.y[0][:, 0] - reference * test.units.rows) / (current - reference))
 
 
 def cluster_permutations(test: CrossCovariance, settings: NullSettings) -> Resampled:
@@ -31,7 +26,7 @@ def cluster_permutations(test: CrossCovariance, settings: NullSettings) -> Resam
     """
     from scipy.sparse import csr_array
 
-    rows, unit, in_current = test.units.rows, np.asarray(test.units.of_sample), current_rows(test) > 0
+    rows, unit, in_current = test.units.rows, np.asarray(test.units.of_sample), test.current_shares > 0
     count, chosen = len(rows), int(in_current.sum())
     # With equal numbers, swapping the two tables gives the same statistic.
     least = (2 if 2 * chosen == count else 1) / math.comb(count, chosen)
@@ -40,10 +35,12 @@ def cluster_permutations(test: CrossCovariance, settings: NullSettings) -> Resam
             f"{count - chosen} and {chosen} clusters are too few to show anything at level {settings.level:.3g}. "
             "Use more clusters in the reference, or a finer --group column."
         )
-    sizes = rows[in_current].sum(), rows[~in_current].sum()
-    contrast = np.where(in_current, rows / sizes[0], -rows / sizes[1])
+    contrast = np.empty(count)
+    for table, sign in ((in_current, 1), (~in_current, -1)):
+        contrast[table] = sign * capped(rows[table]) / capped(rows[table]).sum()
+    observed = np.array([np.sum((contrast / rows @ test.units.x[scale]) ** 2) for scale, _ in test.pairs])
     donors = np.flatnonzero(rows[unit] > 1)
-    averaged = int(min(*sizes, _NOISE_ROWS))
+    averaged = int(min(rows[in_current].sum(), rows[~in_current].sum(), _NOISE_ROWS))
 
     def draw(numbers: range) -> Array:
         rng = stream(settings.seed, "cluster places", numbers.start)
@@ -68,8 +65,8 @@ def cluster_permutations(test: CrossCovariance, settings: NullSettings) -> Resam
                 gaps += np.sqrt(np.maximum(noise_wanted - noise_now, 0))[:, None] * (picked @ residuals)
             values.append(np.sum(gaps**2, axis=1))
         # The observed arrangement is one of the possible ones, and must keep its own value.
-        return np.where(((weights > 0) == in_current).all(axis=1)[:, None], test.observed, np.column_stack(values))
+        return np.where(((weights > 0) == in_current).all(axis=1)[:, None], observed, np.column_stack(values))
 
     # One odd cluster fills this part of the resamples, and must not set the scales' common yardstick.
-    null = replace(Resampled.of(test, "cluster-permutation"), tail=max(0.025, min(3 * least, 0.15)))
+    null = replace(Resampled.of(test, "cluster-permutation"), observed=observed, tail=max(0.025, min(3 * least, 0.15)))
     return resample(null, draw, settings)

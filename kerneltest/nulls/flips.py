@@ -37,13 +37,12 @@ def _least_pvalue(pulls: Array, inflation: float, seed: int) -> float:
     return max(reached * (reached >= EXCEEDANCES) / USUAL_RESAMPLES, 2.0 ** (1 - len(pulls)))
 
 
-def _balanced(test: Subtest) -> Subtest:
-    """One huge cluster is still only one sign to flip, and would drown the others. So it is weighed down."""
-    rows = test.units.rows
+def capped(rows: Array) -> Array:
+    """Clusters' weights. One huge cluster is still only one draw, and would drown the others, so it is weighed down."""
     cap, share = rows.max(), max(_LARGEST_SHARE, 2 / len(rows))
     while cap > 1.01 * share * np.minimum(rows, cap).sum():
         cap = share * np.minimum(rows, cap).sum()
-    return test if cap == rows.max() else test.reweighted(np.minimum(cap / rows, 1))
+    return np.minimum(rows, cap)
 
 
 def few_units_carry(units: UnitSums, scale: int, level: float) -> bool:
@@ -72,7 +71,8 @@ def series_blocks(units: UnitSums, level: float) -> tuple[Array, float]:
 
 def sign_flips(test: Subtest, settings: NullSettings, inflation: float = 1.0) -> Resampled:
     """`inflation` widens the null's variance."""
-    test = _balanced(test) if settings.rows == "clusters" else test
+    if settings.rows == "clusters" and (weights := capped(test.units.rows) / test.units.rows).min() < 1:
+        test = test.reweighted(weights)
     parts, rows = test.units.parts, test.units.rows
     # Each unit's part in the plainest finding: in two tables, the smaller one's rows count for more.
     pulls = np.abs(test.units.y[0][:, 0]) if test.two_sample and settings.rows != "clusters" else rows

@@ -10,7 +10,7 @@ import numpy as np
 from kerneltest.data.columns import Array
 from kerneltest.data.parallel import thread_map
 from kerneltest.data.streams import stream
-from kerneltest.nulls.stopping import Draw
+from kerneltest.nulls.stopping import FEW_RESAMPLES, USUAL_RESAMPLES, Draw
 from kerneltest.progress import track
 from kerneltest.statistics.marginal import Marginal
 from kerneltest.statistics.norms import Pair, Statistic
@@ -37,6 +37,11 @@ class Route:
     cost: float
     batch_size: int
     prepare: Callable[[], Batch]
+
+    @property
+    def first_look(self) -> int:
+        """Few, if the usual number would take over a second."""
+        return FEW_RESAMPLES if self.cost * USUAL_RESAMPLES > 1e9 else USUAL_RESAMPLES
 
     def sampler(self, seed: int) -> Draw:
         batch, size = self.prepare(), self.batch_size

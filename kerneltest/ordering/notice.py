@@ -33,7 +33,7 @@ class Order:
     note: str = ""
 
 
-def _is_time(column: Column) -> bool:
+def is_time(column: Column) -> bool:
     return column.kind == DATE or (column.numeric and bool(_TIME_NAME.search(column.name)))
 
 
@@ -132,7 +132,7 @@ class OrderReader:
     @cached_property
     def _time(self) -> str:
         one_cell = np.zeros(len(self.data.sample), int)
-        return next((own.name for own in self._columns if _is_time(own) and _sorted_within(own, one_cell)), "")
+        return next((own.name for own in self._columns if is_time(own) and _sorted_within(own, one_cell)), "")
 
     @cached_property
     def _keys(self) -> _SortKeys:
@@ -150,7 +150,7 @@ class OrderReader:
                     labels, cells = [*labels, found[0].name], finer
                     continue
             break
-        numbers = [own for own in found if own.numeric and not _is_time(own) and not _counts_rows(own, cells)]
+        numbers = [own for own in found if own.numeric and not is_time(own) and not _counts_rows(own, cells)]
         if not numbers:
             return _SortKeys(labels, [], cells, np.zeros(len(cells)))
         # A file sorted by one number may have its ties sorted by another.

@@ -14,6 +14,7 @@ from kerneltest.data.dataset import Dataset
 from kerneltest.data.streams import row_uniforms
 from kerneltest.features.coordinates import fingerprint
 from kerneltest.features.scaling import SmoothScores
+from kerneltest.ordering.notice import is_time
 
 # A slope of this many standard errors is a trend. Weaker ones add little to a test's statistic.
 _TREND_SIGMAS = 2.5
@@ -49,6 +50,10 @@ class Trend:
         present, seed = ~sample[name].missing(), fingerprint(sample, [name])
         column, time = replace(sample[name], values=sample[name].values[present]), sample.key()[present]
         if not (column.numeric or column.kind == CATEGORY) or len(np.unique(time)) < 2 * _MOST_DEGREE:
+            return None
+        steps = np.diff(column.values) if column.numeric else np.array([-1, 1])
+        if (is_time(column) or np.array_equal(column.values, time)) and (steps.min() >= 0 or steps.max() <= 0):
+            # The clock itself: a trend is then the very dependence that was asked about.
             return None
         span, levels = (float(time.min()), float(time.max())), np.unique(column.values)
         coarse = len(levels) <= _FEW_VALUES

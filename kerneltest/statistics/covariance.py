@@ -73,6 +73,17 @@ class CrossCovariance(Subtest):
                 effects.append(float(shared / np.sqrt(own[0]) / np.sqrt(own[1])))
         return min(max(effects), 1.0)
 
+    @property
+    def current_shares(self) -> Array:
+        """Each unit's share of rows from the second of two tables, recovered from its sum of the label's contrast."""
+        reference, current = self.y.matrices[0][:, 0]
+        return np.round((self.units.y[0][:, 0] - reference * self.units.rows) / (current - reference)) / self.units.rows
+
+    @property
+    def tables_of_clusters(self) -> bool:
+        """Whether each unit lies in just one of two tables."""
+        return self.two_sample and bool(np.isin(self.current_shares, (0, 1)).all())
+
     def loaded_cells(self) -> int:
         return self.n * sum(1 if own.counts is not None else sum(own.features.ranks) for own in (self.x, self.y))
 
@@ -93,13 +104,13 @@ class CrossCovariance(Subtest):
         cells = len(first.x.features) * sum(sum(each.x.features.ranks) for each in subtests)
         # The limit of each sub-test is quicker than permuting them all, and a sample cannot be permuted.
         by_limits = null.rows == "independent" and (len(first.x.features) < first.n or null.null == "asymptotic")
-        if by_limits or (cells > _JOINED_CELLS and null.rows != "clusters"):
+        if by_limits or (cells > _JOINED_CELLS and not (null.rows == "clusters" and first.tables_of_clusters)):
             return None
         offsets = np.cumsum([0] + [len(each.x.variances) for each in subtests])
         return first._with_scales_of(
             subtests,
             weights,
-            x=Marginal.joined([each.x for each in subtests]),
+            x=Marginal.joined([each.x for each in subtests], held=cells <= _JOINED_CELLS),
             pairs=[(int(offset) + i, j) for each, offset in zip(subtests, offsets) for i, j in each.pairs],
             matrices=[matrix for each in subtests for matrix in each.matrices],
             shared=True,

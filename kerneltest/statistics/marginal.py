@@ -2,13 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from kerneltest.data.columns import Array
 from kerneltest.data.moments import Moments
 from kerneltest.features.encoder import Features
+
+
+@dataclass(frozen=True)
+class _RowsOnDemand(Sequence[Array]):
+    scales: list[tuple[Features, int]]
+
+    def __len__(self) -> int:
+        return len(self.scales)
+
+    def __getitem__(self, index: Any) -> Any:
+        features, scale = self.scales[index]
+        return features.rows(scale)
 
 
 @dataclass
@@ -45,9 +57,10 @@ class Marginal:
         return cls(len(centred), centred, None, [matrix.var(axis=0) for matrix in matrices])
 
     @classmethod
-    def joined(cls, marginals: Sequence[Self]) -> Self:
-        """Several variables of the same rows as one with all their scales."""
-        features = Features([matrix for each in marginals for matrix in each.features.all_rows()])
+    def joined(cls, marginals: Sequence[Self], held: bool) -> Self:
+        """Several variables of the same rows as one with all their scales, `held` in memory or looked up in turn."""
+        matrices = _RowsOnDemand([(each.features, scale) for each in marginals for scale in range(len(each.variances))])
+        features = Features(list(matrices) if held else matrices)
         return cls(marginals[0].n, features, None, [variance for each in marginals for variance in each.variances])
 
     @property

@@ -171,3 +171,12 @@ def test_one_odd_column_on_a_day_of_any_size(rng, rows):
     table = pd.DataFrame(0.2 * rng.standard_normal((36, 8))[day] + rng.standard_normal((len(day), 8))).assign(day=day)
     table.loc[day == 35, 5] += 3
     assert ("values", "5") in changes(drift(table[day < 35], table[day == 35], group="day"))
+
+
+@pytest.mark.parametrize("cells", [10**9, 0])
+def test_a_far_day_stands_out_among_days_that_do_not_overlap(rng, monkeypatch, cells):
+    monkeypatch.setattr("kerneltest.statistics.covariance._JOINED_CELLS", cells)
+    day = np.repeat(np.arange(31), 20)
+    value = np.append(rng.standard_normal(30), 6)[day] + 0.05 * rng.standard_normal(len(day))
+    table = pd.DataFrame({"day": day, "value": value})
+    assert drift(table[day < 30], table[day == 30], group="day").reject

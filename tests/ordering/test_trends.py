@@ -45,3 +45,10 @@ def test_one_trend_alone_stays_and_a_note_names_those_removed(rng):
     assert indep(line, other, rows="series").warnings == [
         "For the test as a series, a trend in time was removed from x, y."
     ]
+
+
+@pytest.mark.parametrize("options", [{}, {"time": "day"}])
+def test_a_trend_is_dependence_on_the_time_itself(rng, options):
+    days = np.sort(rng.choice(1000, 120, replace=False))
+    table = pd.DataFrame({"day": days, "sales": days / 100 + rng.standard_normal(120)})
+    assert indep("day", "sales", data=table, **options).reject

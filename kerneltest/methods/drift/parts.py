@@ -57,12 +57,19 @@ def table_label(current_share: float, rows: Rows) -> Features:
 
 
 def fit_parts(
-    pooled: Dataset, names: Sequence[str], gappy: Sequence[str], kinds: Collection[str], settings: FeatureSettings
+    pooled: Dataset,
+    names: Sequence[str],
+    gappy: Sequence[str],
+    kinds: Collection[str],
+    settings: FeatureSettings,
+    clusters: bool,
 ) -> list[Part]:
     """On both tables together, which keeps their permutation exact."""
 
     def fit(kind: str, column: str, columns: list[str], scales: ScaleWeights) -> Part:
-        encoder = fit_encoder(pooled, columns, settings, [own[0] for own in scales], binned=pooled.n > _BINNED_ROWS)
+        # In ranks, a cluster far above all the others is no odder than the lowest, so one could never stand out.
+        binned, respaced = pooled.n > _BINNED_ROWS, clusters and settings.bandwidth == "auto"
+        encoder = fit_encoder(pooled, columns, settings, [own[0] for own in scales], None, binned, respaced)
         part = Part(kind, column, encoder, scale_weights([encoder], scales))
         if kind != "values" or column not in gappy:
             return part

@@ -42,7 +42,7 @@ def drift(
     gappy = [name for name in x if gaps[name].any()]
     tables = [table.changed(partial(annotated, source, gappy)) for source, table in enumerate((data, current))]
     pooled = replace(tables[0].followed_by(tables[1], null.seed), notes=data.notes)
-    parts = fit_parts(pooled, x, gappy, kinds, features)
+    parts = fit_parts(pooled, x, gappy, kinds, features, null.rows == "clusters")
     found = kernel_tests(pooled, tables, parts, null) if parts else []
     for row in (each.row for each in found if "column" in each.row):
         row["reference"], row["current"] = summaries([t.sample[row["column"]] for t in tables], gaps[row["column"]])
@@ -53,7 +53,8 @@ def drift(
 
     strongest = min(found, key=lambda each: each.decision.pvalue, default=None)
     decision = strongest.decision if strongest else Decision(1.0, 0.0, 0.0, 0, "none")
-    decision = replace(decision, doubt=decision.doubt or (saturated(tables, x) if "values" in kinds else ""))
+    doubts = [*(each.decision.doubt for each in found), saturated(tables, x) if "values" in kinds else ""]
+    decision = replace(decision, doubt=next(filter(None, doubts), ""))
     ranked = sorted(found, key=lambda each: (not each.row["changed"], -each.row["effect"]))
     # The effect belongs to what changed. With no change, a value far out in a heavy tail is not an effect.
     sized = [each for each in found if each.row["changed"]] or found[: len(parts)]

@@ -185,7 +185,11 @@ def _allowing_for_error(attempt: _Attempt, null: NullSettings) -> Decision:
         f"the regression's own error could explain the dependence that is left (p = {decision.pvalue:.3g} "
         "without allowing for it). Use fewer --given columns, or more rows."
     )
-    return replace(found, doubt=doubt) if found.pvalue > decision.pvalue else decision
+    return (
+        replace(found, doubt=doubt if decision.pvalue <= null.level else "")
+        if found.pvalue > decision.pvalue
+        else decision
+    )
 
 
 def _learning(conditional: _Conditional, tuner: Tuner) -> tuple[_Attempt, int]:

@@ -25,6 +25,8 @@ INTERACTION_SCALES: dict[ScaleName, float] = {1: 3, LINEAR: 3, 1 / 2: 1, 1 / 4: 
 # The measure can be zero although no split holds, so plain HSIC across the split joins it at the first two scales.
 # Such dependence is strong where it matters, and needs little of the level.
 _PLAIN_SHARE = 0.15
+# Its products of variables take only their strongest features, or they would cost more than the measure.
+_PLAIN_RANK = 3
 # The joint moments have a cell for each combination of features, so each variable keeps the D-th root of this.
 _CELLS, _CELLS_LARGE_TABLE, _CELLS_EXACT = 14**3, 1024, 30_000_000
 # More splits in one pass would hold too many products at once.
@@ -75,7 +77,13 @@ def _group_features(
         # The products of all a group's parts make up its joint kernel. Of three variables, the measure has the largest.
         parts = [part for size in range(1, len(group) + (len(encoders) > 3)) for part in combinations(group, size)]
         joint = [
-            np.hstack([row_products([leading[scale][v] for v in part]) for part in parts or [group]]) for scale in plain
+            np.hstack(
+                [
+                    row_products([leading[scale][v][:, : _PLAIN_RANK if part[1:] else None] for v in part])
+                    for part in parts or [group]
+                ]
+            )
+            for scale in plain
         ]
         return wick + joint
 
