@@ -16,6 +16,9 @@ from kerneltest.statistics.covariance import CrossCovariance
 SHIFT_ROWS = 5000
 # Steps are noisy, so only the strongest features give theirs, for a fifth of the level.
 _STEP_FEATURES, _STEP_SHARE = 3, 0.2
+# A clock or a switch turns no more often than this, even in its features, and its steps say nothing. Shifts then
+# pass even a large effect.
+_FEW_TURNS, _PLAIN_EFFECT = 3, 0.25
 
 
 class _Ring:
@@ -51,6 +54,10 @@ def shifts(test: CrossCovariance, settings: NullSettings) -> Resampled:
             steps = np.diff(matrices[0][:, :_STEP_FEATURES], axis=0, prepend=matrices[0][:1, :_STEP_FEATURES])
             matrices.append(steps - steps.mean(axis=0))
         pairs.append((len(x) - 1, len(y) - 1))
+        turns = min(np.count_nonzero(np.diff(np.sign(own[own != 0]))) for own in (np.diff(m[0][:, 0]) for m in (x, y)))
+        if turns <= _FEW_TURNS and test.effect() > _PLAIN_EFFECT:
+            cause = "one variable hardly ever turns, so a series holds too few stretches to tell its pull from chance"
+            null = replace(null, doubt=f"{cause}. If the other's noise has no memory, use --rows independent.")
         value = float(np.sum((x[-1].T @ y[-1] / n) ** 2))
         size = float(np.sum(x[-1] ** 2) * np.sum(y[-1] ** 2)) / n**2
         null = replace(

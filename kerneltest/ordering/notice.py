@@ -95,7 +95,9 @@ class OrderReader:
         serial = [variable for variable in variables if self._serial(variable, needed, sorting_removed=False)]
         if len(serial) < needed:
             return Order(INDEPENDENT)
-        if self._time:
+        # Tested against the time itself, a trend is what was asked about, and the time is a sort key like any other.
+        clock = needed > 1 and any(self._time in variable for variable in variables)
+        if self._time and not clock:
             return Order(SERIES, f"The rows were taken for a series, as {self._time} is in order.")
         keys = self._keys.names
         left = [variable for variable in serial if self._serial(variable, needed, sorting_removed=True)]
@@ -150,7 +152,11 @@ class OrderReader:
                     labels, cells = [*labels, found[0].name], finer
                     continue
             break
-        numbers = [own for own in found if own.numeric and not is_time(own) and not _counts_rows(own, cells)]
+        numbers = [
+            own
+            for own in found
+            if own.numeric and (own.name == self._time or not (is_time(own) or _counts_rows(own, cells)))
+        ]
         if not numbers:
             return _SortKeys(labels, [], cells, np.zeros(len(cells)))
         # A file sorted by one number may have its ties sorted by another.

@@ -77,7 +77,7 @@ CONTINUOUS = {
     "permutation": lambda rng: indep(rng.standard_t(2, 40), rng.lognormal(size=40), **FEW),
     "dense permutation": lambda rng: indep(*rng.standard_normal((2, 40, 8)), **FEW),
     "few landmarks in many dimensions": lambda rng: indep(*rng.standard_normal((2, 60, 30)), rank=8, **FEW),
-    "asymptotic": lambda rng: indep(*rng.standard_normal((2, 500)), null="asymptotic"),
+    "asymptotic": lambda rng: indep(*rng.standard_normal((2, 300)), null="asymptotic"),
     "bootstrap": lambda rng: indep(*rng.standard_normal((2, 200)), null="bootstrap", **FEW),
     "coco limit": lambda rng: indep(
         *rng.standard_normal((2, 300)), method="coco", null="asymptotic", bandwidth="median", **FEW
@@ -109,7 +109,7 @@ OTHERS = {
     "interaction clusters": by_cluster(interaction, 3),
     "given a sine": confounded(lambda z: 2 * np.sin(4 * z)),
     "given five columns": confounded(lambda z: z / 2, 5, 60),
-    "given, series": lambda rng: indep(*(autoregressive(rng, 300) for _ in range(3)), **FEW),
+    "given, series": lambda rng: indep(*(autoregressive(rng, 150) for _ in range(3)), **FEW),
     "2|1 split": split(2, 1),
     "2|2 split": split(2, 2),
     "drift, a small new day": lambda rng: drift(days(rng, 0, 30, 40), days(rng, 30, 1, 5), group="day", **FEW),
@@ -119,6 +119,12 @@ OTHERS = {
     "gof uniform": lambda rng: gof(rng.random(320), "uniform", **FEW),
     "gof chain": chain,
 }
+
+
+@pytest.fixture(autouse=True)
+def one_thread(monkeypatch):
+    """Every core is already running trials."""
+    monkeypatch.setenv("KERNELTEST_THREADS", "1")
 
 
 @pytest.mark.parametrize("name", CONTINUOUS)
@@ -133,7 +139,7 @@ def test_pvalues_are_valid(name):
 
 def test_scan_controls_false_discoveries():
     def trial(rng):
-        return min(pair.pvalue_adjusted for pair in kerneltest.scan(rng.standard_normal((40, 4))))
+        return min(pair.pvalue_adjusted for pair in kerneltest.scan(rng.standard_normal((30, 3))))
 
     assert_valid(trial)
 

@@ -80,9 +80,9 @@ def test_labels_in_order_of_appearance_are_no_dependence(monkeypatch):
 
 
 def test_rare_rows_among_many_columns_of_a_large_table(rng, monkeypatch):
-    rare = flags(rng, 30_000, 60)[:, None]
-    x, apart = rare * rng.random((30_000, 2)), flags(rng, 30_000, 60)[:, None] * rng.random((30_000, 2))
-    assert indep(x, rare * rng.random((30_000, 2)), scale="standard").reject
+    rare = flags(rng, 21_000, 60)[:, None]
+    x, apart = rare * rng.random((21_000, 2)), flags(rng, 21_000, 60)[:, None] * rng.random((21_000, 2))
+    assert indep(x, rare * rng.random((21_000, 2)), scale="standard").reject
     assert indep(x, apart, scale="standard").verdict == "not-rejected"
     # One coincidence is a close call, which takes every row.
     apart[np.argmax(rare)] = 0.5

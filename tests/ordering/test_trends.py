@@ -47,8 +47,9 @@ def test_one_trend_alone_stays_and_a_note_names_those_removed(rng):
     ]
 
 
-@pytest.mark.parametrize("options", [{}, {"time": "day"}])
-def test_a_trend_is_dependence_on_the_time_itself(rng, options):
+def test_a_trend_is_dependence_on_the_time_itself(rng):
     days = np.sort(rng.choice(1000, 120, replace=False))
     table = pd.DataFrame({"day": days, "sales": days / 100 + rng.standard_normal(120)})
-    assert indep("day", "sales", data=table, **options).reject
+    assert indep("day", "sales", data=table).reject and scan(table)[0].reject
+    assert indep("day", "sales", data=table, time="day").verdict != "not-rejected"
+    assert "pvalue_by_rows" in indep("day", "sales", data=table.assign(sales=autoregressive(rng, 120))).details

@@ -10,40 +10,13 @@ from kerneltest.data.columns import Array, Rows
 from kerneltest.data.dataset import Dataset
 from kerneltest.data.moments import Moments, sum_moments
 from kerneltest.features.coordinates import Coordinates
-from kerneltest.features.lowrank import FeatureMap
 from kerneltest.features.points import Points
+from kerneltest.methods.indep.bases import Basis
 from kerneltest.methods.indep.rules import Rule, rule_values
 
 Targets = Callable[[Rows], Array]
 # Their design matrix takes about 80 MB.
 _BLOCK_ROWS = 8192
-
-
-@dataclass(frozen=True)
-class Basis:
-    """Kernel features of all the conditioners, and perhaps of each numeric one alone."""
-
-    joint: FeatureMap
-    alone: Sequence[FeatureMap] = ()
-    # Stretches the numbers, for the joint kernel, along the directions that matter.
-    metric: Array | None = None
-
-    def _parts(self, points: Points) -> list[tuple[FeatureMap, Points]]:
-        return [
-            (self.joint, points if self.metric is None else replace(points, numeric=points.numeric @ self.metric)),
-            *((one, Points.of(points.numeric[:, [i]])) for i, one in enumerate(self.alone)),
-        ]
-
-    def __call__(self, points: Points) -> Array:
-        return np.hstack([features(own) for features, own in self._parts(points)])
-
-    def predict(self, points: Points, coefficients: Array) -> Array:
-        """The features times the coefficients, without forming the features."""
-        total = np.zeros((len(points), coefficients.shape[1]))
-        for features, own in self._parts(points):
-            weights, coefficients = np.vsplit(coefficients, [len(features.offset)])
-            total += replace(features, projection=features.projection @ weights, offset=features.offset @ weights)(own)
-        return total
 
 
 @dataclass(frozen=True)

@@ -11,24 +11,20 @@ from kerneltest.data.dataset import Dataset
 from kerneltest.data.streams import stream
 from kerneltest.errors import InputError
 from kerneltest.features.coordinates import Coordinates, Pool, fingerprint
-from kerneltest.features.kernels import Gaussian, Quadratic
-from kerneltest.features.lowrank import FeatureMap, fit_features, gram_root
-from kerneltest.features.points import Points
-from kerneltest.methods.indep.regression import Basis, Fit, Regression
+from kerneltest.features.lowrank import gram_root
+from kerneltest.methods.indep.bases import Basis, candidate_bases
+from kerneltest.methods.indep.regression import Fit, Regression
 from kerneltest.methods.indep.rules import Rule, find_rules, rule_values
 from kerneltest.settings import FeatureSettings
 
-# Bandwidths tried, as fractions of the median distance, and of each column's own spread.
-_FRACTIONS = (4, 2, 1, 1 / 2, 1 / 4, 1 / 8, 1 / 16)
-_COLUMN_FRACTIONS, _STRETCHED_FRACTIONS = (1, 1 / 2, 1 / 4), (2, 1, 1 / 2)
 # A second stretch starts from a much better fit. With more numbers, the directions are mostly noise.
 _STRETCHES, _MOST_STRETCHED = 2, 50
 # From interpolating to leaving the trend alone.
 _RIDGES = np.array([1e-5, 1e-4, 1e-3, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 100, 1e4])
 # Enough rows to choose between the candidates.
 _TUNING_ROWS = 5000
-# Chance gains a few rows' worth of leave-one-out error. On random trees and networks, x and y shared up to this many
-# times the error that the ridge implies.
+# Chance gains a few rows' worth of leave-one-out error. A plain curve's error counts double, which by simulation
+# keeps the level on random trees and networks.
 _PLAIN_GAIN, _ROUGHNESS = 8, 2
 # Each category is a column of the design.
 _MOST_LEVELS = 1000
@@ -41,10 +37,8 @@ class Tuner:
         self.whole, self.n = data.whole, data.n
         self.rules: list[Rule] = []
         self.coordinates = Coordinates.fit(data, names, settings).smoothed(data.sample)
-        levels, most_levels = (
-            sum(map(len, self.coordinates.categories.values())),
-            min(max(data.n // 4, 4), _MOST_LEVELS),
-        )
+        levels = sum(map(len, self.coordinates.categories.values()))
+        most_levels = min(max(data.n // 4, 4), _MOST_LEVELS)
         if levels > most_levels:
             raise InputError(
                 f"--given has {levels:,} categories beside its other columns; these rows allow {most_levels:,}. "
@@ -59,7 +53,7 @@ class Tuner:
         directions, sizes, _ = np.linalg.svd(self.blank.trend(points), full_matrices=False)
         self.trend_basis = directions[:, sizes > 1e-8 * sizes[0]]
         most = int(np.clip(4 * data.n**0.5, 100, 400))
-        self.bases = partial(_bases, self.coordinates, pool, most, rng)
+        self.bases = partial(candidate_bases, self.coordinates, pool, most, rng)
         self.candidates: list[tuple[Basis, Array, Array]] = []
         self._add_candidates(self.bases())
 
@@ -196,38 +190,3 @@ class Tuner:
             for index in np.unique(chosen)
         ]
         return replace(self.blank, fits=fits, degrees=list(degrees), errors=list(errors), rules=tuple(self.rules))
-
-
-def _bases(
-    coordinates: Coordinates, pool: Pool, most: int, rng: np.random.Generator, metric: Array | None = None
-) -> list[Basis]:
-    points = coordinates.points(pool.rows)
-    points = points if metric is None else replace(points, numeric=points.numeric @ metric)
-    distances = pool.distances(points)
-    median = pool.median(points, distances)
-
-    def features(own: Points, bandwidth: float, rank: int) -> FeatureMap:
-        return fit_features(Gaussian(bandwidth=bandwidth), own, pool.weights, "cholesky", 1e-7, rank, rng)[0]
-
-    def resolvable(fraction: float) -> bool:
-        return fraction >= 1 / 2 or np.mean(np.exp(-distances / (fraction * median) ** 2)) * most >= 1
-
-    if metric is not None:
-        return [
-            Basis(features(points, f * median, most), metric=metric) for f in filter(resolvable, _STRETCHED_FRACTIONS)
-        ]
-    joint = {fraction: features(points, fraction * median, most) for fraction in filter(resolvable, _FRACTIONS)}
-    bases = [Basis(one) for one in joint.values()]
-    width = points.numeric.shape[1]
-    if 1 <= width <= 30 and len(coordinates.names) > 1:
-        # Many conditioners leave no near neighbours, but their effects often just add up, or multiply in pairs.
-        products = fit_features(Quadratic(), points, pool.weights, "cholesky", 1e-7, most, rng)[0]
-        beside = [
-            base.rescaled(np.full(min(len(base.offset), kept), factor))
-            for base, kept, factor in ((joint[1], most // 2, 0.5), (products, most, 0.3))
-        ]
-        for fraction in _COLUMN_FRACTIONS:
-            columns = [Points.of(points.numeric[:, [axis]]) for axis in range(width)]
-            alone = [features(one, fraction * (one.numeric.std() or 1), max(8, 2 * most // width)) for one in columns]
-            bases += [Basis(base, alone) for base in beside]
-    return bases
