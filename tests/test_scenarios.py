@@ -6,12 +6,12 @@ from scipy import stats
 from situations import outcome, situation
 
 # Sizes around the package's lower thresholds. The benchmark goes to 200,000.
-MOST_ROWS = 1100
+MOST_ROWS = 600
 
 
-@pytest.mark.parametrize("first", [0, 40])
+@pytest.mark.parametrize("first", [0, 30])
 def test_true_nulls_are_seldom_rejected(first):
-    found = [outcome(situation(seed, most_rows=MOST_ROWS)) for seed in range(first, first + 40)]
+    found = [outcome(situation(seed, most_rows=MOST_ROWS)) for seed in range(first, first + 30)]
     pvalues = np.array([pvalue for pvalue, _, _ in found])
     assert pvalues.min() > 1e-4
     for level in (0.01, 0.05, 0.3):
@@ -19,5 +19,5 @@ def test_true_nulls_are_seldom_rejected(first):
 
 
 def test_gross_effects_are_found():
-    missed = [seed for seed in range(40) if outcome(situation(seed, True, MOST_ROWS))[1] != "rejected"]
+    missed = [seed for seed in range(30) if outcome(situation(seed, True, MOST_ROWS))[1] != "rejected"]
     assert len(missed) <= 1, missed

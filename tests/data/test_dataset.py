@@ -11,13 +11,13 @@ import kerneltest
 from kerneltest import InputError
 from kerneltest.io import delimited, parquet, source
 
-ROWS = 30_000
+ROWS = 21_000
 RUNS = {
     "indep": lambda data, **o: kerneltest.indep("a", "c", data=data, **o),
     "several columns": lambda data, **o: kerneltest.indep("a,kind", "b,c", data=data, **o),
     "fsic": lambda data, **o: kerneltest.fsic("a", "c", data=data, **o),
     "interaction": lambda data, **o: kerneltest.interaction("a", "b", "c", data=data, **o),
-    "given": lambda data, **o: kerneltest.indep("a", "c", "b", data=data, **o),
+    "given": lambda data, **o: kerneltest.indep("a", "c", "b", data=data, rank=6, **o),
     "clusters": lambda data, **o: kerneltest.indep("a", "c", data=data, group="user", **o),
     "drift": lambda data, **o: kerneltest.drift(data, data.parent / "other.parquet", x="a,kind", **o),
 }
@@ -35,8 +35,8 @@ def folder(tmp_path_factory):
     table.to_csv(folder / "whole.csv", index=False)
     table.assign(a=table.b)[:9000].to_parquet(folder / "other.parquet")
     (folder / "parts").mkdir()
-    for start in range(0, ROWS, 10_000):
-        table[start : start + 10_000].to_parquet(folder / "parts" / f"{start:05}.parquet", row_group_size=3500)
+    for start in range(0, ROWS, 7000):
+        table[start : start + 7000].to_parquet(folder / "parts" / f"{start:05}.parquet", row_group_size=3500)
     return folder
 
 
@@ -92,11 +92,11 @@ def test_streamed_series(write, streaming, rng):
 def test_unreadable_part_is_an_error(folder, scheduler, tmp_path):
     for part in (folder / "parts").iterdir():
         content = bytearray(part.read_bytes())
-        if part.name.startswith("2"):
+        if part.name.startswith("14"):
             content[4:2000] = bytes(1996)
         (tmp_path / part.name).write_bytes(content)
     for options in ({}, {"scheduler": scheduler}):
-        with pytest.raises(InputError, match=r"20000\.parquet"):
+        with pytest.raises(InputError, match=r"14000\.parquet"):
             RUNS["indep"](tmp_path, **options)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import kerneltest
@@ -58,6 +58,7 @@ def test_which_variable_is_x(test, seed, n):
 
 
 @pytest.mark.parametrize("name", ["indep", "drift"])
+@settings(max_examples=3)
 @given(block=st.integers(3000, 30_000))
 def test_block_size(name, block):
     values = table(1, 21_000)

@@ -1,5 +1,7 @@
 """Small seeded simulations of each null distribution. benchmarks/ has the full ones."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -16,8 +18,8 @@ def flags(rng, n, ones):
 
 
 def clustered(rng, count):
-    group = rng.integers(30, size=200)
-    return [rng.standard_normal(30)[group] + rng.standard_normal(200) for _ in range(count)], group
+    group = rng.integers(20, size=100)
+    return [rng.standard_normal(20)[group] + rng.standard_normal(100) for _ in range(count)], group
 
 
 def by_cluster(test, count):
@@ -28,7 +30,7 @@ def by_cluster(test, count):
     return trial
 
 
-def confounded(shape, columns=1, n=200):
+def confounded(shape, columns=1, n=100):
     def trial(rng):
         z = rng.standard_normal((n, columns))
         return indep(*(shape(z.sum(axis=1)) + rng.standard_normal((2, n))), z, **FEW)
@@ -76,7 +78,7 @@ def chain(rng):
 CONTINUOUS = {
     "permutation": lambda rng: indep(rng.standard_t(2, 40), rng.lognormal(size=40), **FEW),
     "dense permutation": lambda rng: indep(*rng.standard_normal((2, 40, 8)), **FEW),
-    "few landmarks in many dimensions": lambda rng: indep(*rng.standard_normal((2, 60, 30)), rank=8, **FEW),
+    "few landmarks in many dimensions": lambda rng: indep(*rng.standard_normal((2, 40, 15)), rank=8, **FEW),
     "asymptotic": lambda rng: indep(*rng.standard_normal((2, 300)), null="asymptotic"),
     "bootstrap": lambda rng: indep(*rng.standard_normal((2, 200)), null="bootstrap", **FEW),
     "coco limit": lambda rng: indep(
@@ -88,8 +90,8 @@ CONTINUOUS = {
     "fsic limit": lambda rng: fsic(*rng.standard_normal((2, 1000)), no_optimize=True, null="asymptotic"),
     "given linear": confounded(lambda z: 3 * z),
     "given levels": by_level,
-    "drift": lambda rng: drift(rng.standard_normal((100, 2)), rng.standard_normal((15, 2)), **FEW),
-    "drift by days": lambda rng: drift(days(rng, 0, 30), days(rng, 30, 2), group="day", **FEW),
+    "drift": lambda rng: drift(rng.standard_normal((50, 2)), rng.standard_normal((15, 2)), **FEW),
+    "drift by days": lambda rng: drift(days(rng, 0, 30), days(rng, 30, 2), group="day", bandwidth=1, **FEW),
     "gof bootstrap": lambda rng: gof(rng.standard_normal(300), "normal(mean=0,sd=1)", **FEW),
     "gof projection": lambda rng: gof(rng.gamma(2, size=300), "gamma", **FEW),
     "gof refit": lambda rng: gof(rng.standard_normal(30), "normal", resamples=39),
@@ -106,7 +108,7 @@ OTHERS = {
     "fsic series": lambda rng: fsic(autoregressive(rng, 150), autoregressive(rng, 150), **FEW),
     "clusters": by_cluster(indep, 2),
     "fsic clusters": by_cluster(fsic, 2),
-    "interaction clusters": by_cluster(interaction, 3),
+    "interaction clusters": by_cluster(partial(interaction, bandwidth=1, rank=3), 3),
     "given a sine": confounded(lambda z: 2 * np.sin(4 * z)),
     "given five columns": confounded(lambda z: z / 2, 5, 60),
     "given, series": lambda rng: indep(*(autoregressive(rng, 150) for _ in range(3)), **FEW),

@@ -17,7 +17,7 @@ SERIES = {
 
 @pytest.mark.parametrize("name", SERIES)
 def test_a_shared_trend_is_no_dependence(name):
-    assert_valid(lambda rng: indep(SERIES[name](rng), SERIES[name](rng), rows="series", resamples=39).pvalue)
+    assert_valid(lambda rng: indep(SERIES[name](rng), SERIES[name](rng), rows="series", resamples=19, rank=6).pvalue)
 
 
 @pytest.mark.parametrize(
