@@ -77,10 +77,10 @@ def sign_flips(test: Subtest, settings: NullSettings, inflation: float = 1.0) ->
     # Each unit's part in the plainest finding: in two tables, the smaller one's rows count for more.
     pulls = np.abs(test.units.y[0][:, 0]) if test.two_sample and settings.rows != "clusters" else rows
     needed = _fewest_units(settings.level)
-    if len(rows) < needed and settings.rows == "clusters":
+    if len(rows) < (needed if settings.rows == "clusters" else 2):
         raise InputError(
-            f"{len(rows)} clusters cannot show anything at level {settings.level:.3g}; at least {needed} are needed. "
-            "Use a finer --group column."
+            f"{len(rows)} clusters or time points cannot show anything at level {settings.level:.3g}; at least "
+            f"{needed} are needed. Use a finer --group or --time column."
         )
     if settings.rows == "series":
         starts, left = series_blocks(test.units, settings.level)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 from numpy.polynomial import legendre
@@ -15,10 +15,8 @@ from kerneltest.features.scaling import rank_fractions
 from kerneltest.ordering.serial import autocorrelation, leading_features, serial_bar
 
 INDEPENDENT, SERIES, EITHER = ("independent",), ("series",), ("independent", "series")
-_TIME_WORDS = (
-    "year|yr|quarter|month|week|day|date|hour|minute|second|time|timestamp|datetime|period|step|draw|iteration"
-)
-_TIME_NAME = re.compile(rf"(?i:(^|[\W_])({_TIME_WORDS}|iter|epoch|ts)s?($|[\W_\d]))|^t$|_at$|[a-z](Time|Date|Year|At)$")
+_TIME_WORDS = "year|yr|quarter|month|week|day|date|hour|minute|second|time|timestamp|period|step|draw|iter|iteration"
+_TIME_NAME = re.compile(rf"(?i:(^|[\W_])({_TIME_WORDS}|epoch|ts)s?($|[\W_\d]))|^t$|_at$|[a-z](Time|Date|Year|At)$")
 # A label with more levels, each in a run, marks clusters, whose means are chance and not a design.
 _FEW_LEVELS = 10
 # Enough columns of a wide variable to show a series in it.
@@ -35,6 +33,10 @@ class Order:
 
 def is_time(column: Column) -> bool:
     return column.kind == DATE or (column.numeric and bool(_TIME_NAME.search(column.name)))
+
+
+def _some(variable: Sequence[str]) -> Sequence[str]:
+    return variable[:: -(-len(variable) // _LOOKED_AT)]
 
 
 def _sorted_within(column: Column, cells: Array) -> bool:
@@ -76,8 +78,8 @@ class _SortKeys:
         """Each cell's mean, or its smooth curve along the sorted number."""
         cuts, cells = np.flatnonzero(np.diff(self.cells)) + 1, []
         for cell, ranks in zip(np.split(features, cuts), np.split(self.ranks, cuts)):
-            # Eight rows for each bend, and too few bends to absorb a series.
-            degree = int(np.clip(len(cell) // 8, 2, 10)) if self.numbers else 0
+            # A bend for every eight rows, but fewer in a short table, where they would absorb a series.
+            degree = int(np.clip(min(len(self.cells) // 8 - 3, len(cell) // 8 + 2), 2, 10)) if self.numbers else 0
             basis = legendre.legvander(ranks, degree)
             cells.append(cell - basis @ np.linalg.lstsq(basis, cell, rcond=1e-10)[0])
         return np.vstack(cells)
@@ -87,12 +89,12 @@ class OrderReader:
     """Reads one table's order. The other columns are looked at only once the tested ones look serial."""
 
     def __init__(self, data: Dataset) -> None:
-        self.data, self._scores = data, dict[tuple[str, bool], tuple[float, float]]()
+        self.data, self._scores = data, cache(self._autocorrelation)
 
     def read(self, variables: Sequence[Sequence[str]]) -> Order:
         """Of several variables, two must be serial to mislead a test. One alone needs no partner."""
         needed = min(len(variables), 2)
-        serial = [variable for variable in variables if self._serial(variable, needed, sorting_removed=False)]
+        serial = [variable for variable in variables if self._serial(variable, needed)]
         if len(serial) < needed:
             return Order(INDEPENDENT)
         # Tested against the time itself, a trend is what was asked about, and the time is a sort key like any other.
@@ -100,30 +102,34 @@ class OrderReader:
         if self._time and not clock:
             return Order(SERIES, f"The rows were taken for a series, as {self._time} is in order.")
         keys = self._keys.names
-        left = [variable for variable in serial if self._serial(variable, needed, sorting_removed=True)]
+        left = [variable for variable in serial if self._left_serial(variable, needed)]
         # A sort key varies slowly, so it still misleads beside a variable that wanders, or beside another that
         # only ever rises.
         slow = [variable for variable in serial if variable not in left and set(variable) & set(keys)]
-        wanders = any(self._serial(variable, needed, sorting_removed=True, alternating=False) for variable in left)
+        wanders = any(self._scores(name, True)[0] > self._bar(own, needed) for own in left for name in _some(own))
         rising = sum(bool(set(variable) & set(self._keys.numbers)) for variable in slow)
         if keys and len(left) < needed and not (slow and wanders) and rising < 2:
             return Order(INDEPENDENT, f"The rows were taken for independent, as the file is sorted by {listing(keys)}.")
         return Order(EITHER, self._clusters)
 
-    def _serial(self, variable: Sequence[str], needed: int, sorting_removed: bool, alternating: bool = True) -> bool:
-        sample = self.data.sample
-        bar = serial_bar(len(sample), alone=needed == 1 or len(variable) > 1)
-        for name in variable[:: 1 if needed == 1 else -(-len(variable) // _LOOKED_AT)]:
-            if (name, sorting_removed) not in self._scores:
-                features = leading_features(sample, name)
-                if sorting_removed:
-                    is_key = name in self._keys.names
-                    features = 0 * features if is_key else self._keys.removed_from(features)
-                self._scores[name, sorting_removed] = autocorrelation(features)
-            alike, unlike = self._scores[name, sorting_removed]
-            if alike > bar or (alternating and unlike > bar):
-                return True
-        return False
+    def _bar(self, variable: Sequence[str], needed: int) -> float:
+        return serial_bar(len(self.data.sample), alone=needed == 1 or len(variable) > 1)
+
+    def _serial(self, variable: Sequence[str], needed: int) -> bool:
+        names = variable if needed == 1 else _some(variable)
+        return any(max(self._scores(name, False)) > self._bar(variable, needed) for name in names)
+
+    def _left_serial(self, variable: Sequence[str], needed: int) -> bool:
+        """Removing the sort keys also takes part of a true series, so less is asked of two that must agree."""
+        bar, names = self._bar(variable, needed), variable if needed == 1 else _some(variable)
+        scores = (self._scores(name, True) for name in names)
+        return any(alike > bar - (needed > 1) or unlike > bar for alike, unlike in scores)
+
+    def _autocorrelation(self, name: str, sorting_removed: bool) -> tuple[float, float]:
+        if sorting_removed and name in self._keys.names:
+            return 0.0, 0.0
+        features = leading_features(self.data.sample, name)
+        return autocorrelation(self._keys.removed_from(features) if sorting_removed else features)
 
     @cached_property
     def _columns(self) -> list[Column]:

@@ -17,6 +17,8 @@ from kerneltest.nulls.pvalues import Decision
 from kerneltest.result import Result
 from kerneltest.settings import FeatureSettings, NullSettings, SubtestSettings
 
+_KINDS = {"all": ("joint", "values", "missing", "extremes", "schema"), "joint": ("joint", "schema")}
+
 
 def _missing_counts(names: Sequence[str], rows: Rows) -> Array:
     return np.array([np.count_nonzero(rows[name].missing()) for name in names])
@@ -34,9 +36,7 @@ def drift(
     null: NullSettings,
 ) -> Result[DriftDetails]:
     """Null: both tables come from one distribution. MMD (Gretton et al., 2012) as HSIC against the table's label."""
-    kinds = {"joint", "schema", *(("values", "missing", "extremes") if method == "all" else ())} - set(
-        choice.skip or ()
-    )
+    kinds = set(_KINDS[method]) - set(choice.skip or ())
     missing = np.array([table.sum(partial(_missing_counts, x), "Counting") / table.n for table in (data, current)])
     gaps = dict(zip(x, missing.T))
     gappy = [name for name in x if gaps[name].any()]
@@ -76,9 +76,7 @@ def drift(
         decision,
         null,
         method=method,
-        hypothesis=f"both tables have the same distribution of {named(x)}"
-        if x
-        else "both tables have the same columns",
+        hypothesis="both tables have the same " + (f"distribution of {named(x)}" if x else "columns"),
         effect=max((each.row["effect"] for each in sized), default=0.0),
         settings=settings | {"kinds": {name: pooled.sample[name].kind for name in x}},
         details=DriftDetails(
