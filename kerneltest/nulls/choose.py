@@ -102,12 +102,23 @@ def _series(test: CrossCovariance, settings: NullSettings) -> Null:
             return sparse_shifts(test.with_every_row(), settings)
     if enough_shifts and series_blocks(test.units, settings.level)[1] > _LONG_MEMORY:
         return shifts(test, settings)
-    if not (enough_shifts and test.shared and test.x.complete):
+    if not enough_shifts:
+        return _short_series(test, settings)
+    if not (test.shared and test.x.complete):
         return _flips(test, settings)
     if test.y.shares.min() < _SHORT_BATCH:
         return shifts(test, settings)
     # Shifts alone favour the observed label when the series jumps where the tables meet.
     return LargestPvalue([shifts(test, settings), _flips(test, settings)])
+
+
+def _short_series(test: CrossCovariance, settings: NullSettings) -> Null:
+    """Sign flips can reach a level that shifts cannot, but so bluntly that a near miss means little."""
+    flips = _flips(test, settings)
+    if flips.decide(settings.alpha).pvalue > settings.alpha or test.n > SHIFT_ROWS:
+        return flips
+    cause = f"{test.n:,} rows of a series are too few to settle this at level {settings.level:.3g}"
+    return LargestPvalue([flips], doubt=f"{cause}. Add rows, or raise --alpha.")
 
 
 def _residuals(test: CrossCovariance, settings: NullSettings) -> Null:

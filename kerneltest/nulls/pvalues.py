@@ -136,6 +136,7 @@ class LargestPvalue(Null):
     parts: Sequence[Null]
     # The name to report, if not that of the one that decides.
     name: str = ""
+    doubt: str = ""
 
     def only(self, scales: range) -> Null:
         return LargestPvalue([part.only(scales) for part in self.parts])
@@ -146,7 +147,7 @@ class LargestPvalue(Null):
     def decide(self, alpha: float) -> Decision:
         decisions = [part.decide(alpha) for part in self.parts]
         largest = max(decisions, key=lambda decision: decision.pvalue)
-        return replace(largest, null=self.name or largest.null, doubt=max(decision.doubt for decision in decisions))
+        return replace(largest, null=self.name or largest.null, doubt=self.doubt or max(own.doubt for own in decisions))
 
 
 @dataclass(frozen=True)

@@ -50,9 +50,9 @@ def test_given_learns_rules_and_keeps_its_power(rng, name):
 def test_the_rule_that_is_found_is_the_true_one(rng):
     z = rng.standard_normal((1000, 6))
     inside = RULES["both"](z)
-    (rule,) = find_rules(z, 2 * inside + rng.standard_normal(1000), lambda values: values - values.mean(axis=0))
+    (rule,) = find_rules(z, 2 * inside + rng.standard_normal(1000), lambda values: values - values.mean(axis=0), 10)
     assert np.mean(rule_values([rule], z)[:, 0] != inside) < 0.01
-    assert not find_rules(z, rng.standard_t(3, 1000) / 1.7, lambda values: values - values.mean(axis=0))
+    assert not find_rules(z, rng.standard_t(3, 1000) / 1.7, lambda values: values - values.mean(axis=0), 10)
 
 
 def test_a_confounder_too_fine_to_learn_is_inconclusive_or_cleared(rng):

@@ -96,3 +96,9 @@ def test_one_huge_cluster_does_not_drown_the_rest(rng, test):
     group = np.append(np.arange(400) // 8, np.full(1200, 99))
     x = rng.standard_normal(100)[group] + rng.standard_normal(1600)
     assert test(x, x + rng.standard_normal(1600), group=group).reject
+
+
+def test_fsic_with_no_rare_row_left_to_test(rng):
+    x = np.zeros(400)
+    x[:12] = rng.random(12)
+    assert fsic(x, x**2, rows="series").verdict == "inconclusive"

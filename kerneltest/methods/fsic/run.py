@@ -106,6 +106,10 @@ def fsic(
     hypothesis = Hypothesis(0, 1, {(0, 0): 1}, Nfsic(search.locations))
     (test,) = measure(tested, partial(_with_products, encoders), [hypothesis], null)
     decision = decide(test, null)
+    if not test.x.trace(0) * test.y.trace(0):
+        decision = replace(
+            decision, doubt="x or y does not vary near the locations in the rows left to test. Use indep."
+        )
     assert isinstance(test.statistic, Nfsic)
     spreads = np.sqrt(test.x.variances[0] * test.y.variances[0])
     correlations = (test.matrices[0] / np.where(spreads > 0, spreads, np.inf))[: search.locations]

@@ -79,11 +79,15 @@ def _sharpened(rule: Rule, inputs: Array, residual: Array, jump: float) -> Rule:
     return rule
 
 
-def _select(rules: Sequence[Rule], values: Array, rough: Array, target: Array, left: Array, price: float) -> list[int]:
+def _select(
+    rules: Sequence[Rule], values: Array, rough: Array, target: Array, left: Array, price: float, most: int
+) -> list[int]:
     """Forward selection. `rough` and `left` are what the smooth regression leaves of the rules and of the target."""
     chosen: list[int] = []
-    while len(chosen) < min(_MOST_RULES, len(target) // 10):
+    while len(chosen) < min(_MOST_RULES, most):
         prices = price * np.array([_price(rule, [rules[index] for index in chosen]) for rule in rules])
+        # With few rows the noise is itself a rough estimate, as in Student's t.
+        prices = len(target) * np.expm1(prices / (len(target) - 4 * len(chosen)))
         sizes, shared = np.einsum("ij,ij->j", values, rough), values.T @ left
         # A rule that adds under a tenth of a row to those chosen is the same rule.
         jumps = shared / np.where(sizes > 0.1, sizes, np.inf)
@@ -99,8 +103,8 @@ def _select(rules: Sequence[Rule], values: Array, rough: Array, target: Array, l
     return chosen
 
 
-def find_rules(inputs: Array, target: Array, leave: Callable[[Array], Array]) -> list[Rule]:
-    """`leave` gives what the smooth regression leaves of each column of values."""
+def find_rules(inputs: Array, target: Array, leave: Callable[[Array], Array], most: int) -> list[Rule]:
+    """At most `most`. `leave` gives what the smooth regression leaves of each column of values."""
     left = leave(target[:, None])[:, 0]
     price = float(np.log(inputs.size))
     kept: list[Rule] = []
@@ -109,7 +113,7 @@ def find_rules(inputs: Array, target: Array, leave: Callable[[Array], Array]) ->
         rules = list(dict.fromkeys(rules))
         values = rule_values(rules, inputs)
         rough = leave(values)
-        chosen = _select(rules, values, rough, target, left, price) if rules else []
+        chosen = _select(rules, values, rough, target, left, price, most) if rules else []
         kept, values, rough = [rules[index] for index in chosen], values[:, chosen], rough[:, chosen]
         if not kept or round == _ROUNDS:
             break

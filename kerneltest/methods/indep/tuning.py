@@ -23,9 +23,13 @@ _STRETCHES, _MOST_STRETCHED = 2, 50
 _RIDGES = np.array([1e-5, 1e-4, 1e-3, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 100, 1e4])
 # Enough rows to choose between the candidates.
 _TUNING_ROWS = 5000
-# Chance gains a few rows' worth of leave-one-out error. A plain curve's error counts double, which by simulation
-# keeps the level on random trees and networks.
-_PLAIN_GAIN, _ROUGHNESS = 8, 2
+# Chance gains a few rows' worth of leave-one-out error.
+_PLAIN_GAIN = 8
+# Beyond a rule or two, each that was found suggests others just too faint to find, with about this many rows' worth of
+# error. This and the factor for roughness were set by simulation, on random trees and networks.
+_FAINT_RULE = 3
+# With fewer rows for each rule, the rules would fit the noise.
+_RULE_ROWS = 20
 # Each category is a column of the design.
 _MOST_LEVELS = 1000
 
@@ -104,7 +108,9 @@ class Tuner:
             if plain.sum() > 1:
                 self.blank = replace(self.blank, sums=(*self.blank.sums, slopes * plain))
                 self.inputs = self.blank.inputs(self.points)
-        if not (rules := find_rules(self.inputs, both, self._smoother(both))):
+        if not (
+            rules := find_rules(self.inputs, both, self._smoother(both), len(both) // _RULE_ROWS - len(self.rules))
+        ):
             return False
         self.rules += rules
         directions, sizes, _ = np.linalg.svd(self._detrended(rule_values(rules, self.inputs)), full_matrices=False)
@@ -173,13 +179,17 @@ class Tuner:
         targets = targets[self.tuning_rows]
         chosen, steps, degrees, gains = self._choose(detrended := self._detrended(targets))
         errors = np.array([self._missed(index, _RIDGES[step]) for index, step in zip(chosen, steps)])
-        # Real curves are rougher than the ridge assumes, so it misses more. A curve that gains little may be none.
-        errors *= np.clip(gains / _PLAIN_GAIN, 0.5, _ROUGHNESS)
+        # Real curves are rougher than the ridge assumes, which shows the more the further they stand above the noise.
+        errors *= np.maximum(np.log1p(np.maximum(gains, 0)) / 2, 0.5)
+        errors += max(len(self.rules) - 2, 0) * _FAINT_RULE / len(targets)
         if self.rules:
-            # A threshold is off by about half a tuning row, which carries the whole of its step.
+            # A threshold is off by about half a tuning row, which carries the whole of its step. Among the tuning
+            # rows themselves, it falls where that does least harm.
             design = np.column_stack([rule_values(self.rules, self.inputs), np.ones(len(targets))])
             jumps = np.linalg.lstsq(design, targets, rcond=1e-6)[0][:-1]
-            errors += np.sum(jumps**2, axis=0) / 2 / (np.sum(detrended**2, axis=0) + 1e-300)
+            errors += (
+                (0.5 - 0.4 * len(targets) / self.n) * np.sum(jumps**2, axis=0) / (np.sum(detrended**2, axis=0) + 1e-300)
+            )
         fits = [
             Fit(
                 self.candidates[index][0],
