@@ -160,7 +160,7 @@ class Tuner:
         least = errors.min(axis=(0, 1)) + 1e-300
         return chosen, steps, degrees[chosen, steps], len(detrended) * (errors[:, -1].min(axis=0) / least - 1)
 
-    def _missed(self, index: int, ridge: float) -> float:
+    def _missed(self, index: int, ridge: float, gain: float) -> float:
         """The signal that a ridge leaves in its residuals, for each unit of noise, if the ridge suits the signal.
 
         A direction that is fitted with weight s holds s / (1 - s) of signal, of which (1 - s)² stays behind.
@@ -168,19 +168,20 @@ class Tuner:
         """
         basis, values, _ = self.candidates[index]
         weights = values / (values + ridge)
+        # Real curves are rougher than the ridge assumes, which shows the more the further they stand above the noise.
+        roughness = max(np.log1p(max(gain, 0)) / 2, 0.5)
+        # What the basis leaves out of its kernel is a bound already.
         beyond = basis.joint.error * basis.joint.variances.sum() / ridge
         return float(
-            weights @ (1 - weights) / max(np.sqrt(self.n * len(self.tuning_rows)) - weights.sum(), 1)
-            + min(beyond, weights.sum() / len(self.tuning_rows))
+            roughness * weights @ (1 - weights) / max(np.sqrt(self.n * len(self.tuning_rows)) - weights.sum(), 1)
+            + min(roughness, 1) * min(beyond, weights.sum() / len(self.tuning_rows))
         )
 
     def tune(self, targets: Array) -> Regression:
         """A bandwidth and a ridge for each target column. Call `refit` for the coefficients."""
         targets = targets[self.tuning_rows]
         chosen, steps, degrees, gains = self._choose(detrended := self._detrended(targets))
-        errors = np.array([self._missed(index, _RIDGES[step]) for index, step in zip(chosen, steps)])
-        # Real curves are rougher than the ridge assumes, which shows the more the further they stand above the noise.
-        errors *= np.maximum(np.log1p(np.maximum(gains, 0)) / 2, 0.5)
+        errors = np.array(list(map(self._missed, chosen, _RIDGES[steps], gains)))
         errors += max(len(self.rules) - 2, 0) * _FAINT_RULE / len(targets)
         if self.rules:
             # A threshold is off by about half a tuning row, which carries the whole of its step. Among the tuning
