@@ -200,7 +200,7 @@ def cases():
     found["scan: any of 190 pairs, n = 50"] = Case(
         lambda rng: plain(rng.standard_normal((50, 20))), kerneltest.scan, 300
     )
-    found["check: any of 20 checks, n = 50"] = Case(lambda rng: plain(rng.standard_normal((50, 21))), _gate, 300)
+    found["check: any of 20 checks, n = 50"] = Case(lambda rng: plain(rng.standard_normal((50, 21))), _gate)
     return found
 
 

@@ -4,7 +4,7 @@ import functools
 import inspect
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, ParamSpec, TypeAlias, TypeVar
+from typing import Any, Literal, ParamSpec, Protocol, TypeAlias, TypeVar
 
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from kerneltest.commands import COMMANDS
 from kerneltest.errors import InputError
 from kerneltest.gate import read_gate, run_gate
-from kerneltest.io.frames import gather
+from kerneltest.io.sources.frames import gather
 from kerneltest.methods.drift.details import DriftDetails
 from kerneltest.methods.fsic.details import FsicDetails
 from kerneltest.methods.gof.details import GofDetails
@@ -21,10 +21,17 @@ from kerneltest.methods.interaction.details import InteractionDetails
 from kerneltest.result import Result, Results
 from kerneltest.run import run
 
+
+class ArrowStream(Protocol):
+    """A Polars frame, a DuckDB relation, or an Arrow table or reader."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
 FilePath: TypeAlias = str | os.PathLike[str]
 Columns: TypeAlias = str | Sequence[str]
-Values: TypeAlias = ArrayLike | pd.DataFrame | Columns
-Table: TypeAlias = FilePath | pd.DataFrame | Mapping[str, ArrayLike] | ArrayLike
+Values: TypeAlias = ArrayLike | pd.DataFrame | ArrowStream | Columns
+Table: TypeAlias = FilePath | pd.DataFrame | ArrowStream | Mapping[str, ArrayLike] | ArrayLike
 Kinds: TypeAlias = Mapping[str, str] | Columns
 FailIf: TypeAlias = Literal["rejected", "not-rejected"] | None
 RowOrder: TypeAlias = Literal["auto", "independent", "series"]
@@ -33,6 +40,7 @@ Resamples: TypeAlias = int | Literal["auto"]
 Bandwidth: TypeAlias = float | Literal["auto", "median"]
 Scaling: TypeAlias = Literal["normal-scores", "standard", "none"]
 Approximation: TypeAlias = Literal["auto", "cholesky", "nystrom", "fourier"]
+Quoting: TypeAlias = Literal["auto", "on", "off"]
 _Arguments = ParamSpec("_Arguments")
 _Returned = TypeVar("_Returned")
 
@@ -88,6 +96,7 @@ def indep(
     date_order: Literal["dmy", "mdy"] | None = None,
     header_row: int | None = None,
     encoding: str = "utf-8",
+    quoting: Quoting = "auto",
 ) -> Result[IndepDetails]:
     """Test the null that x is independent of y, or independent of y given other columns.
 
@@ -97,7 +106,7 @@ def indep(
         The two variables, paired by position. With `data`, column names or globs.
     given : array, Series or DataFrame, optional
         Columns to allow for.
-    data : path or DataFrame, optional
+    data : path, address, DataFrame or Arrow stream, optional
         The table that holds the columns. A large file is streamed.
 
     Returns
@@ -151,6 +160,7 @@ def fsic(
     date_order: Literal["dmy", "mdy"] | None = None,
     header_row: int | None = None,
     encoding: str = "utf-8",
+    quoting: Quoting = "auto",
 ) -> Result[FsicDetails]:
     """Test the null that x is independent of y, and say where they depend on each other.
 
@@ -158,7 +168,7 @@ def fsic(
     ----------
     x, y : array, Series or DataFrame
         The two variables, paired by position. With `data`, column names or globs.
-    data : path or DataFrame, optional
+    data : path, address, DataFrame or Arrow stream, optional
         The table that holds the columns. A large file is streamed.
 
     Returns
@@ -217,6 +227,7 @@ def interaction(
     date_order: Literal["dmy", "mdy"] | None = None,
     header_row: int | None = None,
     encoding: str = "utf-8",
+    quoting: Quoting = "auto",
 ) -> Result[InteractionDetails]:
     """Test the null that three to six variables split into two independent groups.
 
@@ -224,7 +235,7 @@ def interaction(
     ----------
     x, y, z, *more : array, Series or DataFrame
         The variables, paired by position. With `data`, column names or globs.
-    data : path or DataFrame, optional
+    data : path, address, DataFrame or Arrow stream, optional
         The table that holds the columns. A large file is streamed.
 
     Returns
@@ -281,6 +292,7 @@ def gof(
     date_order: Literal["dmy", "mdy"] | None = None,
     header_row: int | None = None,
     encoding: str = "utf-8",
+    quoting: Quoting = "auto",
 ) -> Result[GofDetails]:
     """Test the null that the rows were drawn from a model.
 
@@ -293,7 +305,7 @@ def gof(
     score : array or function, optional
         In place of `model`, the gradient of the log density: its values at the rows, or a function from an
         (n, d) array to them.
-    data : path or DataFrame, optional
+    data : path, address, DataFrame or Arrow stream, optional
         The table that holds the columns.
 
     Returns
@@ -355,6 +367,7 @@ def drift(
     date_order: Literal["dmy", "mdy"] | None = None,
     header_row: int | None = None,
     encoding: str = "utf-8",
+    quoting: Quoting = "auto",
 ) -> Result[DriftDetails]:
     """Test the null that two tables come from one distribution, and rank what changed.
 
@@ -420,6 +433,7 @@ def scan(
     date_order: Literal["dmy", "mdy"] | None = None,
     header_row: int | None = None,
     encoding: str = "utf-8",
+    quoting: Quoting = "auto",
 ) -> Results:
     """Test each pair of columns for independence, with `alpha` as the false discovery rate.
 

@@ -1,11 +1,38 @@
 """The error for bad input, and helpers that word its messages."""
 
 import difflib
+import re
 from collections.abc import Iterable, Sequence
+from importlib.util import find_spec
 
 
 class InputError(ValueError):
     """The data or the options cannot be tested as given. The message names the cause and the way out."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(without_secrets(message))
+
+
+def without_secrets(text: str) -> str:
+    """An address can reach a message by many routes, such as being typed in a column's place."""
+    text = re.sub(
+        r"(?i)\b(\w*(?:password|pwd|secret|token|signature|access_key\w*)=)(?!(?:text|category|number)\b)[^\s&]+",
+        r"\1***",
+        text,
+    )
+    return re.sub(r"(?<=://)[^\s/:@]*:\S*@", "", text)
+
+
+def require(module: str, extra: str, subject: str) -> None:
+    if not find_spec(module):
+        raise InputError(
+            f'{subject} needs the {extra} extra. From the kerneltest folder, run: pip install ".[{extra}]"'
+        )
+
+
+def first_line(message: str) -> str:
+    """Of a library's message, whose further lines are seldom for users."""
+    return (message.strip().splitlines() or ["no cause was given"])[0].rstrip(". ")
 
 
 def listing(names: Sequence[str], most: int = 6) -> str:
@@ -20,5 +47,5 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 
 
 def quoted(value: object, most: int = 40) -> str:
-    text = str(value)
+    text = without_secrets(str(value)[: most + 1000])
     return repr(text if len(text) <= most else text[: most - 3] + "...")

@@ -12,8 +12,9 @@ from typing import Any
 
 from kerneltest.commands import COMMANDS, Request
 from kerneltest.errors import InputError, quoted, suggestion
+from kerneltest.io.address import Address
 from kerneltest.io.opening import open_table
-from kerneltest.io.source import Source
+from kerneltest.io.source import TEXT_OPTIONS, Source, UnevenColumn
 from kerneltest.models.lookup import model_files
 from kerneltest.nulls.pvalues import holm
 from kerneltest.ordering.ways import corrected
@@ -29,7 +30,7 @@ FORMAT_VERSION = 1
 class Check:
     name: str
     request: Request
-    tables: list[Path]
+    tables: list[Path | str]
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,9 @@ def _read_check(entry: dict[str, Any], folder: Path, alpha: Any, count: int) -> 
         variables[own.name] = [_columns(own.name, v) for v in repeats] if own.repeats else _columns(own.name, value)
     request = command.request(variables, given, share=1 / count)
     validate(request)
-    return Check(entry["name"], request, [folder / entry[key] for key in tables])
+    return Check(
+        entry["name"], request, [entry[key] if Address.of(entry[key]) else folder / entry[key] for key in tables]
+    )
 
 
 class _Tables:
@@ -124,13 +127,14 @@ class _Tables:
         self.opened: dict[tuple[Any, ...], Source] = {}
 
     @staticmethod
-    def _key(path: Path, reading: ReadSettings) -> tuple[Any, ...]:
-        return path.resolve(), reading.sep, reading.decimal, reading.header_row, reading.encoding
+    def _key(path: Path | str, reading: ReadSettings) -> tuple[Any, ...]:
+        place = os.path.realpath(path) if isinstance(path, Path) else path
+        return place, reading.decimal, *(getattr(reading, name) for name in TEXT_OPTIONS)
 
-    def open(self, path: Path, reading: ReadSettings) -> Source:
+    def open(self, path: Path | str, reading: ReadSettings) -> Source:
         key = self._key(path, reading)
         if key not in self.opened:
-            source = self.opened[key] = open_table(path.absolute() if str(path) == "-" else path, reading, self.cleanup)
+            source = self.opened[key] = open_table(path, reading, self.cleanup)
             wanted: list[str] = []
             for check in self.checks:
                 own, variables = check.request.reading, {"x": ["*"], **check.request.variables}
@@ -138,8 +142,14 @@ class _Tables:
                     # A check that names a missing column reports that when its turn comes.
                     with suppress(InputError):
                         wanted += source.select([own.key, *(name for names in variables.values() for name in names)])
-            with suppress(InputError):
-                source.raw(list(dict.fromkeys(wanted)) or source.names[:1])
+            try:
+                with suppress(UnevenColumn):
+                    if wanted:
+                        source.raw(list(dict.fromkeys(wanted)))
+            except InputError:
+                # The next check opens it afresh, as a connection may be broken.
+                del self.opened[key]
+                raise
         return self.opened[key]
 
 

@@ -5,20 +5,18 @@ import os
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
-from importlib.util import find_spec
 from pkgutil import resolve_name
 from typing import Any
 
 from kerneltest.commands import Request
 from kerneltest.data.dataset import Dataset
-from kerneltest.errors import InputError
+from kerneltest.errors import InputError, require
 from kerneltest.features.coordinates import check_settings_fit
 from kerneltest.features.kernels import make_kernel
 from kerneltest.features.text import text_kernels
 from kerneltest.io.cluster import connect
-from kerneltest.io.delimited import DelimitedSource
-from kerneltest.io.opening import open_table
-from kerneltest.io.source import Source
+from kerneltest.io.opening import local_paths, open_table
+from kerneltest.io.source import TEXT_OPTIONS, Source
 from kerneltest.models.lookup import check_model, model_files
 from kerneltest.ordering.ways import in_each_way
 from kerneltest.report.writing import check_outputs, write_whole
@@ -29,15 +27,16 @@ def validate(request: Request) -> None:
     """All that can be checked before a table is opened."""
     make_kernel(request.features.kernel)
     text_kernels(request.features.text_kernel)
-    if request.outputs.plot and not find_spec("matplotlib"):
-        raise InputError('--plot needs matplotlib. From the kerneltest folder, run: pip install ".[plot]"')
+    if request.outputs.plot:
+        require("matplotlib", "plot", "--plot")
     if target := request.own_settings.get("target"):
         check_model(target.model, request.variables["x"], "score" in request.variables, request.outputs.save_model)
 
 
 def input_files(request: Request, tables: Sequence[Any]) -> list[Any]:
     target = request.own_settings.get("target")
-    return [*(t for t in tables if isinstance(t, str | os.PathLike)), *model_files(target and target.model)]
+    paths = (path for table in tables if isinstance(table, str | os.PathLike) for path in local_paths(table))
+    return [*paths, *model_files(target and target.model)]
 
 
 def output_files(request: Request) -> list[str]:
@@ -47,16 +46,19 @@ def output_files(request: Request) -> list[str]:
 def run(request: Request, tables: Mapping[str, Any]) -> Result | Results:
     """Each table is a path, or values in memory that messages will call by their key."""
     validate(request)
-    check_outputs(output_files(request), input_files(request, list(tables.values())))
+    if outputs := output_files(request):
+        check_outputs(outputs, input_files(request, list(tables.values())))
     with ExitStack() as cleanup:
         return run_on(request, [open_table(table, request.reading, cleanup, label) for label, table in tables.items()])
 
 
 def run_on(request: Request, sources: Sequence[Source]) -> Result | Results:
     command, reading = request.command, request.reading
-    if not any(isinstance(source, DelimitedSource) for source in sources):
-        reading.refuse("without a CSV file", "sep", "header_row", "encoding")
+    unused = (name for name in TEXT_OPTIONS if not any(name in source.takes for source in sources))
+    reading.refuse("without a CSV file", *unused)
     with ExitStack() as cleanup:
+        for source in sources:
+            cleanup.callback(source.finish)
         mapper = connect(reading.scheduler, cleanup) if reading.scheduler else None
         loaded = resolve_name(f"kerneltest.io.{command.loader}")(*sources, request.variables, reading, mapper)
         check_settings_fit(loaded["data"], request.features)

@@ -117,7 +117,7 @@ class FeatureSettings(Settings):
 class ReadSettings(Settings):
     time: str | None = _option(None, values.text, "COL", "The rows are a series, ordered by this column.")
     group: str | None = _option(None, values.text, "COL", "Rows that share this column's value are a cluster.")
-    scheduler: str | None = _option(None, values.text, "ADDRESS", "Run on this Dask cluster (Parquet only).")
+    scheduler: str | None = _option(None, values.text, "ADDRESS", "Run on this Dask cluster (Parquet and Delta only).")
     as_: Mapping[str, str] | None = _option(
         None, _KINDS, "COL=KIND", "Take a column for a number, category or text.", repeated=True
     )
@@ -127,7 +127,8 @@ class ReadSettings(Settings):
     header_row: int | None = _option(
         None, values.whole(1, 1000), "N", "CSV line that holds the column names, if it is not found."
     )
-    encoding: str = _option("utf-8", values.encoding, "NAME", "Text encoding of a CSV file.")
+    encoding: str = _option("utf-8", values.encoding, "NAME", "Text encoding of a CSV or JSON Lines file.")
+    quoting: str = _choice("auto", "auto|on|off", "Whether quotes enclose CSV cells. auto stops if they swallow rows.")
     seed: int = 0
 
     @property

@@ -5,7 +5,7 @@ import pytest
 from junitparser import JUnitXml
 
 import kerneltest
-from kerneltest.io.delimited import DelimitedSource
+from kerneltest.io.sources.delimited import DelimitedSource
 from kerneltest.nulls.pvalues import holm
 
 NASTY = 'a<b>&"c"|[x](y)\x07'

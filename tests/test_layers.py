@@ -18,7 +18,7 @@ LAYERS = [
     {"data"},
     {"commands"},
     {"settings"},
-    {"result", "specs", "values", "progress"},
+    {"result", "specs", "values", "progress", "temporary"},
     {"errors"},
 ]
 DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from kerneltest import __version__, values
-from kerneltest.cli.output import progress_bars, show
+from kerneltest.cli.output import running, show
 from kerneltest.commands import COMMANDS, Command
 from kerneltest.errors import InputError
 from kerneltest.settings import flag_of
@@ -17,9 +17,12 @@ _JSON = click.option("--json", "as_json", is_flag=True, help="Print one JSON obj
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(__version__, prog_name="kerneltest")
 def kerneltest() -> None:
-    """Kernel hypothesis tests for CSV and Parquet tables.
+    """Kernel hypothesis tests for tables.
 
-    A table is a CSV or TSV file (compressed too), a Parquet file or folder, or - for standard input.
+    A table is a CSV, Parquet, JSON Lines or Arrow file, a folder or quoted glob of them, a Delta folder,
+    s3://... or gs://..., book.xlsx#Sheet, shop.sqlite#orders, shop.duckdb#orders, postgresql://host/db#orders,
+    or - for standard input.
+
     Exit codes: 0 the test ran, 1 --fail-if or a check failed, 2 an error.
 
     \b
@@ -53,7 +56,7 @@ def _add(command: Command) -> None:
             raise InputError("only one table can come from standard input. Save the other to a file.")
         from kerneltest.run import run
 
-        with progress_bars():
+        with running():
             result = run(request, tables)
         return show(result, as_json)
 
@@ -83,7 +86,7 @@ def check(gate_file: str, as_json: bool, junit: str | None, markdown: str | None
     gate = read_gate(gate_file)
     reports = [(path, write) for path, write in ((junit, ci.junit), (markdown, ci.markdown)) if path]
     check_outputs([*gate.outputs, *(path for path, _ in reports)], gate.inputs)
-    with progress_bars():
+    with running():
         results = run_gate(gate)
     for path, write in reports:
         write_whole(path, write(results, gate.path.name))

@@ -1,23 +1,25 @@
 """The entry point, and the exit codes. Exit 1 means a finding and nothing else."""
 
-import os
+import signal
 import sys
 import traceback
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NoReturn
 
 import click
 
 from kerneltest.cli.commands import kerneltest
-from kerneltest.errors import InputError
-from kerneltest.report.words import visible
+from kerneltest.cli.output import tell
+from kerneltest.cli.process import EXIT_SIGNALLED, Stopped, leave, take_over
+from kerneltest.errors import InputError, without_secrets
 from kerneltest.result import FAILED, PASSED
 
-EXIT_ERROR, EXIT_INTERRUPTED, EXIT_CLOSED_PIPE = 2, 130, 141
+EXIT_ERROR, EXIT_CLOSED_PIPE = 2, 141
 
 
 def _complain(message: str) -> int:
-    click.echo(f"error: {visible(' '.join(message.splitlines()))}", err=True)
+    tell(f"error: {without_secrets(' '.join(message.splitlines()))}")
     return EXIT_ERROR
 
 
@@ -47,19 +49,16 @@ def exit_code(arguments: Sequence[str]) -> int:
         code = _invoke(arguments)
         sys.stdout.flush()
         return code
-    except KeyboardInterrupt:
-        return EXIT_INTERRUPTED
+    except KeyboardInterrupt as stop:
+        return EXIT_SIGNALLED + (stop.args[0] if isinstance(stop, Stopped) else signal.SIGINT)
     except OSError as error:
-        # Python flushes again as it exits, which would fail again and change the code.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return EXIT_CLOSED_PIPE if isinstance(error, BrokenPipeError) else _complain(str(error))
-    except Exception:
-        traceback.print_exc()
+    except BaseException:
+        with suppress(OSError, MemoryError):
+            sys.stderr.write(without_secrets(traceback.format_exc()))
         return _complain("this is a fault in kerneltest, not in your data. Please report the lines above.")
 
 
 def main() -> NoReturn:
-    for stream in (sys.stdout, sys.stderr):
-        if hasattr(stream, "reconfigure"):
-            stream.reconfigure(errors="backslashreplace")
-    sys.exit(exit_code(sys.argv[1:]))
+    take_over()
+    leave(exit_code(sys.argv[1:]) if sys.stdout else _complain("standard output is closed."))

@@ -4,7 +4,7 @@ import json
 import sys
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout, suppress
 from typing import Any
 
 import click
@@ -15,6 +15,12 @@ from kerneltest.result import DOUBTED, INCONCLUSIVE, BrokenCheck, CheckResult, R
 
 # A bar that flashes by is only noise.
 _QUIET_SECONDS = 1.0
+
+
+def tell(line: str) -> None:
+    """On standard error. If that is closed or full, the result and the exit code still stand."""
+    with suppress(OSError, ValueError):
+        click.echo(words.visible(line), err=True)
 
 
 def show(result: Result | Results, as_json: bool) -> str:
@@ -32,7 +38,7 @@ def show(result: Result | Results, as_json: bool) -> str:
     if result.status == INCONCLUSIVE:
         notes.append("error: the verdict is inconclusive, which neither passes nor fails.")
     for note in notes:
-        click.echo(words.visible(note), err=True)
+        tell(note)
     if as_json:
         sys.stdout.write(json.dumps(result.to_dict(), allow_nan=False) + "\n")
     else:
@@ -43,8 +49,11 @@ def show(result: Result | Results, as_json: bool) -> str:
 
 
 @contextmanager
-def progress_bars() -> Iterator[None]:
-    """On a terminal only, for the outermost loop, once the run has lasted a moment."""
+def running() -> Iterator[None]:
+    """Standard output belongs to the result, whatever a user's model prints.
+
+    A bar shows on a terminal only, for the outermost loop, once the run has lasted a moment.
+    """
     started = time.monotonic()
 
     def draw(items: Iterable[Any], label: str, total: int) -> Iterator[Any]:
@@ -67,6 +76,7 @@ def progress_bars() -> Iterator[None]:
 
     token = progress.tracker.set(draw if sys.stderr.isatty() else None)
     try:
-        yield
+        with redirect_stdout(sys.stderr):
+            yield
     finally:
         progress.tracker.reset(token)

@@ -3,7 +3,6 @@
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import numpy as np
@@ -51,8 +50,8 @@ class Column:
         if self.kind == EMBEDDING:
             return "[" + ", ".join(f"{item:.3g}" for item in value[:3]) + ", ...]"
         if self.kind == DATE:
-            moment = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=float(value))
-            return moment.strftime("%Y-%m-%d %H:%M:%S").removesuffix(" 00:00:00")
+            # Python's own dates end with the year 9999, which "open-ended" ones round past.
+            return str(np.datetime64(int(value // 1), "s")).replace("T", " ").removesuffix(" 00:00:00")
         return float(value)
 
 

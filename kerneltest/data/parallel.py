@@ -5,7 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cache
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -24,9 +24,30 @@ def thread_count() -> int:
     return min(cores, 16)
 
 
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController()
+class _OneBlasThread:
+    """The limit is the whole process's, so the last of several calls to end gives the host its own back."""
+
+    def __init__(self) -> None:
+        self._lock, self._users = threading.Lock(), 0
+
+    @cached_property
+    def _controller(self) -> ThreadpoolController:
+        return ThreadpoolController()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._limit = self._controller.limit(limits=1, user_api="blas")
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._limit.restore_original_limits()
+
+
+_ONE_BLAS_THREAD = _OneBlasThread()
 
 
 def thread_map(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
@@ -35,7 +56,7 @@ def thread_map(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator
     if threads <= 1 or threading.current_thread().name.startswith(_PREFIX):
         yield from map(function, items)
         return
-    with _blas().limit(limits=1, user_api="blas"), ThreadPoolExecutor(threads, _PREFIX) as pool:
+    with _ONE_BLAS_THREAD, ThreadPoolExecutor(threads, _PREFIX) as pool:
         try:
             yield from map(Future.result, ahead((pool.submit(function, item) for item in items), 2 * threads))
         finally:

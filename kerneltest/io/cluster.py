@@ -1,11 +1,13 @@
 """Mapping over a table's parts on a Dask cluster, whose workers read the files themselves."""
 
+import pickle
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import Any
 
+from kerneltest import __version__
 from kerneltest.data.parallel import Mapper, ahead
-from kerneltest.errors import InputError
+from kerneltest.errors import InputError, require
 
 # A wrong address should fail soon, but workers may take a while to start.
 _CONNECT_SECONDS = 5
@@ -13,21 +15,40 @@ _WORKER_SECONDS = 20
 
 
 def connect(address: str, cleanup: ExitStack) -> Mapper:
-    try:
-        import distributed
-    except ImportError:
-        raise InputError('--scheduler needs Dask. From the kerneltest folder, run: pip install ".[dask]"') from None
+    require("distributed", "dask", "--scheduler")
+    import distributed
+
     try:
         client = cleanup.enter_context(distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False))
     except (OSError, ValueError) as error:
         raise InputError(f"cannot reach a Dask scheduler at {address}: {error}. Check the address.") from None
+
+    def check(place: str, version: str | None) -> None:
+        if version != __version__:
+            found = f"has kerneltest {version}" if version else "lacks kerneltest"
+            raise InputError(f"the Dask {place} {found}. Install version {__version__} there.")
+
+    # Defined here, so that it travels whole and needs no kerneltest to be unpacked.
+    def installed_version() -> str | None:
+        try:
+            return __import__("kerneltest").__version__
+        except (ImportError, AttributeError):
+            return None
+
+    check(f"scheduler at {address}", client.run_on_scheduler(installed_version))
+    checked: set[str] = set()
 
     def threads() -> int:
         try:
             client.wait_for_workers(1, timeout=_WORKER_SECONDS)
         except TimeoutError:
             raise InputError(f"the Dask scheduler at {address} has no workers. Start some.") from None
-        return max(1, sum(client.nthreads().values()))
+        workers = client.nthreads()
+        if new := [worker for worker in workers if worker not in checked]:
+            for worker, version in client.run(installed_version, workers=new).items():
+                check(f"worker at {worker}", version)
+            checked.update(new)
+        return max(1, sum(workers.values()))
 
     def result(future: Any) -> Any:
         while True:
@@ -37,6 +58,10 @@ def connect(address: str, cleanup: ExitStack) -> Mapper:
                 if future.done():
                     raise
                 threads()
+            except (ImportError, AttributeError, pickle.UnpicklingError):
+                # A worker may have joined since the last look.
+                threads()
+                raise
 
     def mapper(function: Callable[[Any], Any], parts: Sequence[Any]) -> Iterator[Any]:
         # In a closure, as Dask takes some callables for tasks of its own.

@@ -1,55 +1,28 @@
 """Two tables' shared columns, read the same way, and how their schemas differ."""
 
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from kerneltest.data.columns import CATEGORY, DATE, NUMBER, TEXT
+from kerneltest.data.columns import CATEGORY, DATE, NUMBER, Column, Rows
 from kerneltest.data.dataset import Dataset
 from kerneltest.data.parallel import Mapper
 from kerneltest.data.ties import with_twins_tied
 from kerneltest.errors import InputError, listing
-from kerneltest.io.kinds import EMPTY, ID, Reading
+from kerneltest.io.agreement import Pair, Surveyed, read_alike, type_name
+from kerneltest.io.kinds import EMPTY, UNSUPPORTED, Reading
 from kerneltest.io.load import Loaded, Names, check_kind_options, require_rows, untestable
 from kerneltest.io.source import Source
-from kerneltest.io.survey import UNTESTABLE, Survey
+from kerneltest.io.survey import Survey
 from kerneltest.settings import ReadSettings
 
 # The features of a sample of this many columns take some gigabytes.
 MAX_DRIFT_COLUMNS = 4000
-_WORDS = (CATEGORY, TEXT, ID)
-
-
-def _agree(one: Reading, other: Reading) -> tuple[Reading, Reading] | None:
-    """Readings of one kind, or None if the column has changed type."""
-    if one.kind == other.kind == EMPTY:
-        return one, other
-    if EMPTY in (one.kind, other.kind):
-        full = other if one.kind == EMPTY else one
-        return full, full
-    if one.kind == other.kind:
-        return (one, other) if one.width == other.width else None
-    # A small batch can make labels look like ids or text, so the more telling kind serves both.
-    if one.kind in _WORDS and other.kind in _WORDS:
-        shared = other if one.kind == ID else one
-        return shared, shared
-    for declared, plain in ((one, other), (other, one)):
-        if declared.declared and not declared.boolean and plain.kind == NUMBER:
-            return declared, declared
-    return None
-
-
-def _same_codes(before: Survey, name: str, after: Survey, other: str) -> bool:
-    """A batch of labels such as 7, 12 and 12b may happen to hold only numbers. That is no change of type."""
-    for (words, word), (numbers, number) in (((before, name), (after, other)), ((after, other), (before, name))):
-        if words.readings[word].kind == CATEGORY and numbers.readings[number].kind == NUMBER:
-            known, seen = (
-                own.with_labels({n: Reading(CATEGORY)})[n].labels for own, n in ((words, word), (numbers, number))
-            )
-            return 2 * len(set(seen) & set(known)) > len(seen)
-    return False
+_PRESENCE = Reading(CATEGORY, presence=True, labels=("present",))
 
 
 def _is_counter(data: Dataset, name: str) -> bool:
@@ -95,40 +68,34 @@ def load_comparison(
     before = Survey.of(reference, list(shared), settings, mapper)
     after = Survey.of(current, list(shared.values()), settings, mapper)
 
-    retyped, left_out = [], {}
-    first: dict[str, Reading] = {}
-    second: dict[str, Reading] = {}
-    for name, other in shared.items():
-        kinds = [_kind_name(reading) for reading in (before.readings[name], after.readings[other])]
-        agreed = _agree(before.readings[name], after.readings[other])
-        if agreed is None and _same_codes(before, name, after, other):
-            agreed = (Reading(CATEGORY),) * 2
-        if agreed is None:
-            retyped.append({"column": name, "reference": kinds[0], "current": kinds[1]})
-        elif agreed[0].kind == DATE and not x:
-            left_out[name] = "holds dates or times, which every new batch changes"
-        else:
-            first[name], second[other] = agreed
-    first = before.with_labels(first)
-    second = after.with_labels({shared[n]: replace(second[shared[n]], labels=r.labels) for n, r in first.items()})
-    new_labels = {name: second[shared[name]].labels[len(reading.labels) :] for name, reading in first.items()}
-    for name in list(first):
-        for kind in {first[name].kind, second[shared[name]].kind} & UNTESTABLE.keys():
-            if x and len(shared) == 1 and kind != ID:
-                raise untestable(name, kind)
-            left_out[name] = UNTESTABLE[kind]
-            first.pop(name, None)
+    agreed, retyped = _agreed(before, after, shared)
+    left_out: dict[str, str] = {}
+    for name, pair in agreed.items():
+        flawed = next((reading for reading in pair if reading.untestable), None)
+        blanked = EMPTY in (before.readings[name].kind, after.readings[shared[name]].kind)
+        if flawed and x and name in reference.named(x) and (flawed.kind == EMPTY or not blanked):
+            raise untestable(name, flawed)
+        if flawed or (pair[0].kind == DATE and not x):
+            left_out[name] = flawed.untestable if flawed else "holds dates or times, which every new batch changes"
     _share_cluster_labels(before, after, settings)
 
-    labelled = {name: (name, replace(reading, labels=second[shared[name]].labels)) for name, reading in first.items()}
-    old = before.dataset(labelled, [])
-    new = after.dataset({n: (shared[n], second[shared[n]]) for n in first}, [], before.raw.rows)
+    # Whatever a column holds, it can go blank. Nothing else is known of a type that cannot be tested.
+    used = {
+        n: (_PRESENCE,) * 2 if n in left_out else pair
+        for n, pair in agreed.items()
+        if pair[0].kind not in (EMPTY, UNSUPPORTED)
+    }
+    old = before.dataset({n: (n, replace(one, labels=other.labels)) for n, (one, other) in used.items()}, [])
+    new = after.dataset({n: (shared[n], other) for n, (_, other) in used.items()}, [], before.raw.rows)
     require_rows(old, reference.label)
     require_rows(new, current.label)
-    for name in first:
-        if not x and _is_counter(old, name) and _is_counter(new, name):
-            left_out[name] = "counts rows or time, which every new batch changes"
-    names = [name for name in first if name not in left_out]
+    counters = [name for name in used if not x and _is_counter(old, name) and _is_counter(new, name)]
+    left_out |= dict.fromkeys(counters, "counts rows or time, which every new batch changes")
+    old, new = (data.changed(partial(_as_presence, counters)) if counters else data for data in (old, new))
+    gappy = [name for name in used if name in left_out and any(d.sample[name].missing().any() for d in (old, new))]
+    left_out |= {name: f"{left_out[name]}; only its gaps are compared" for name in gappy}
+    names = [name for name in used if name not in left_out or name in gappy]
+    new_labels = {name: other.labels[len(one.labels) :] for name, (one, other) in used.items()}
     if not names and not lost and not retyped:
         reasons = [f"{name} {why}" for name, why in left_out.items()]
         raise InputError(
@@ -147,8 +114,23 @@ def load_comparison(
     return {"data": old, "current": new, "x": names, "schema": schema}
 
 
-def _kind_name(reading: Reading) -> str:
-    return f"list of {reading.width} numbers" if reading.width else "word" if reading.kind == ID else reading.kind
+def _agreed(before: Survey, after: Survey, shared: Mapping[str, str]) -> tuple[dict[str, Pair], list[dict[str, str]]]:
+    """Each column's two readings, in which the current table's labels follow the reference's; and the retyped ones."""
+    pairs = {name: read_alike(Surveyed(before, name), Surveyed(after, other)) for name, other in shared.items()}
+    retyped = [
+        {"column": name, "reference": type_name(before.readings[name]), "current": type_name(after.readings[other])}
+        for name, other in shared.items()
+        if not pairs[name]
+    ]
+    kept = {name: pair for name, pair in pairs.items() if pair}
+    first = before.with_labels({name: pair[0] for name, pair in kept.items()})
+    second = after.with_labels({shared[n]: replace(pair[1], labels=first[n].labels) for n, pair in kept.items()})
+    return {name: (first[name], second[shared[name]]) for name in kept}, retyped
+
+
+def _as_presence(names: Sequence[str], rows: Rows) -> Rows:
+    flags = {name: Column(name, CATEGORY, -rows[name].missing().astype(np.int32), _PRESENCE.labels) for name in names}
+    return Rows(rows.columns | flags, rows.position)
 
 
 def _share_cluster_labels(before: Survey, after: Survey, settings: ReadSettings) -> None:

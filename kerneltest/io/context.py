@@ -7,14 +7,14 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from kerneltest.data.columns import CATEGORY, DATE, NUMBER, Array, Column
 from kerneltest.data.parallel import Mapper, thread_map
 from kerneltest.errors import InputError
-from kerneltest.io.convert import Converter, category_strings
+from kerneltest.io.convert import Converter, distinct_labels
 from kerneltest.io.kinds import infer, needs_values
-from kerneltest.io.source import RawPart, Source
+from kerneltest.io.sampling import sample_block
+from kerneltest.io.source import RawPart, Source, UnevenColumn
 from kerneltest.settings import ReadSettings
 
 # Times and labels stand at one end of a wide table, so this many columns are read from each.
@@ -36,7 +36,7 @@ def other_columns(
     ends = dict.fromkeys(source.names[:_END_COLUMNS] + source.names[-_END_COLUMNS:])
     names = [name for name in ends if name not in known and source.names.count(name) == 1]
     blocks, columns = [], []
-    with suppress(InputError):
+    with suppress(UnevenColumn):
         parts = source.raw(names, remote=mapper is not None).parts if names else []
         blocks = [
             block for own in (mapper or thread_map)(partial(_at, positions - offset, names), parts) for block in own
@@ -44,10 +44,10 @@ def other_columns(
     for name, pieces in zip(names, zip(*blocks)):
         with suppress(InputError, pa.ArrowException):
             values = pa.concat_arrays([chunk for piece in pieces for chunk in piece.chunks])
-            reading = infer(values.type, values if needs_values(values.type) else None, None, source.decimal, settings)
+            sample = sample_block(values, 0, np.arange(len(values)), name) if needs_values(values.type) else None
+            reading = infer(values.type, sample, None, source.decimal, settings)
             if reading.kind == CATEGORY:
-                labels = pc.unique(category_strings(values, reading)).drop_null()
-                reading = replace(reading, labels=tuple(labels.to_pylist()))
+                reading = replace(reading, labels=tuple(distinct_labels(values, reading).to_pylist()))
             if reading.kind in (NUMBER, DATE, CATEGORY):
                 columns.append(Converter(source.label, {name: (name, reading)})(0, pa.table({name: values}))[name])
     return columns

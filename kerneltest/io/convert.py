@@ -1,9 +1,9 @@
 """Raw Arrow blocks into typed rows, refusing any value that would otherwise be misread."""
 
 import hashlib
-import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
@@ -11,15 +11,25 @@ import pyarrow.compute as pc
 
 from kerneltest.data.columns import CATEGORY, CLUSTER, DATE, EMBEDDING, NUMBER, TEXT, Array, Column, Rows
 from kerneltest.errors import InputError, quoted
+from kerneltest.io.arrow_types import single_chunk
 from kerneltest.io.dates import parse_dates, temporal_seconds
-from kerneltest.io.delimited import MAX_CELL
-from kerneltest.io.kinds import Reading, as_strings, needs_values
-from kerneltest.io.numbers import plain_numbers, without_missing_words
+from kerneltest.io.kinds import Reading, holds_words
+from kerneltest.io.numbers import plain_numbers
 from kerneltest.io.source import RawPart
+from kerneltest.io.strings import (
+    as_flags,
+    as_labels,
+    as_lists,
+    as_strings,
+    matches,
+    without_missing_words,
+    without_words,
+)
 
 # Squares of larger numbers overflow.
 _LARGEST = 1e150
-_QUOTES = str.maketrans("‘’“”\u00a0", "''\"\" ")
+_LARGEST_HALF = float(np.finfo(np.float16).max)
+_WAY_OUT = "Fix it, leave the cell empty, or pass --as COL=category."
 
 
 class _BadValue(Exception):
@@ -27,20 +37,18 @@ class _BadValue(Exception):
         self.index, self.complaint = int(index), complaint
 
 
-def single_chunk(column: pa.ChunkedArray) -> pa.Array:
-    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+def _coded(values: pa.Array, reading: Reading) -> tuple[pa.Array, pa.Array]:
+    """The labels, and each row's place among them. A long label is never copied for each of its rows."""
+    if not pa.types.is_dictionary(values.type):
+        values = (values if holds_words(values.type) else as_strings(values)).dictionary_encode()
+    labels = without_words(as_labels(as_strings(values.dictionary)), reading.missing)
+    return as_flags(labels) if reading.boolean else labels, values.indices
 
 
-def category_strings(values: pa.Array, reading: Reading) -> pa.Array:
-    """Labels that differ only in how an accent or a quotation mark is encoded are one label."""
-    encoded = values if pa.types.is_dictionary(values.type) else as_strings(values).dictionary_encode()
-    labels = as_strings(encoded.dictionary)
-    if reading.boolean:
-        labels = pc.utf8_lower(without_missing_words(labels))
-    elif not pc.all(pc.string_is_ascii(labels), min_count=0).as_py():
-        spelt = (label and unicodedata.normalize("NFC", label).translate(_QUOTES) for label in labels.to_pylist())
-        labels = pa.array(spelt, pa.string())
-    return labels.take(encoded.indices)
+def distinct_labels(values: pa.Array, reading: Reading) -> pa.Array:
+    """In order of first appearance."""
+    labels, places = _coded(values, reading)
+    return pc.unique(labels.take(pc.unique(places))).drop_null()
 
 
 @dataclass(frozen=True)
@@ -90,50 +98,79 @@ def _floats(values: pa.Array) -> Array:
     return values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
 
 
+def _decoded(values: pa.Array) -> pa.Array:
+    return values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
+
+
+def _parsed(values: pa.Array, reading: Reading) -> Array:
+    if not holds_words(values.type):
+        return _floats(_decoded(values))
+    values = _decoded(values).cast(pa.string())
+    if reading.numbers.decimal == "." and (plain := plain_numbers(values)) is not None:
+        return plain
+    strings, unit = without_missing_words(as_strings(values)), reading.numbers.shown_unit
+    complaint = f"is not a number{unit and ' in ' + unit}, unlike the rest. {_WAY_OUT}"
+    return _all_read(reading.numbers.parse(strings), strings, complaint)
+
+
 def _numbers(values: pa.Array, reading: Reading) -> Array:
-    if not needs_values(values.type):
-        return _finite(_floats(values))
-    plain = plain_numbers(values) if reading.numbers.decimal == "." and pa.types.is_string(values.type) else None
-    if plain is not None:
-        return _finite(plain)
-    strings = without_missing_words(as_strings(values))
-    complaint = "is not a number, unlike the rest. Fix it, leave the cell empty, or pass --as COL=category."
-    return _finite(_all_read(reading.numbers.parse(strings), strings, complaint))
+    numbers = _finite(_parsed(values, reading))
+    if reading.origin:
+        strings, exact = as_strings(values), pa.decimal128(37)
+        whole = matches(strings, r"^-?\d{1,37}$")
+        moved = pc.subtract(pc.if_else(whole, strings, None).cast(exact), pa.scalar(Decimal(reading.origin), exact))
+        return np.where(whole, _floats(moved), numbers - reading.origin)
+    if reading.half_precision:
+        return np.where(
+            np.abs(numbers) < _LARGEST_HALF, np.clip(numbers, -_LARGEST_HALF, _LARGEST_HALF).astype("f2"), numbers
+        )
+    return numbers
 
 
 def _dates(values: pa.Array, reading: Reading) -> Array:
-    if pa.types.is_temporal(values.type):
+    if reading.ticks:
+        return _numbers(values, reading) / reading.ticks
+    if pa.types.is_temporal((values := _decoded(values)).type):
         return temporal_seconds(values)
     strings = without_missing_words(as_strings(values))
-    complaint = "is not a date like the rest. Fix it, leave the cell empty, or pass --as COL=category."
-    return _all_read(parse_dates(strings, reading.date_order), strings, complaint)
+    return _all_read(parse_dates(strings, reading.date_order), strings, f"is not a date like the rest. {_WAY_OUT}")
+
+
+def _presence(values: pa.Array) -> Array:
+    if holds_words(values.type):
+        values = without_missing_words(as_strings(values))
+    return -values.is_null(nan_is_null=True).to_numpy(zero_copy_only=False).astype(np.int32)
 
 
 def _categories(values: pa.Array, reading: Reading) -> Array:
-    strings = category_strings(values, reading)
-    return pc.fill_null(pc.index_in(strings, pa.array(reading.labels, pa.string())), -1).to_numpy()
+    if reading.presence:
+        return _presence(values)
+    labels, places = _coded(values, reading)
+    return pc.fill_null(pc.index_in(labels, pa.array(reading.labels, pa.string())).take(places), -1).to_numpy()
 
 
 def _clusters(values: pa.Array, reading: Reading) -> Array:
     """A hash of each label, as there may be too many clusters to list."""
-    encoded = as_strings(values).dictionary_encode()
-    digests = (hashlib.blake2b(label.encode(), digest_size=6).digest() for label in encoded.dictionary.to_pylist())
-    hashes = np.array([*map(int.from_bytes, digests), np.nan])
-    return hashes[pc.fill_null(encoded.indices, -1).to_numpy()]
+    labels, places = _coded(values, reading)
+    digests = (label and hashlib.blake2b(label.encode(), digest_size=6).digest() for label in labels.to_pylist())
+    hashes = np.array([*(int.from_bytes(digest) if digest else np.nan for digest in digests), np.nan])
+    return hashes[pc.fill_null(places, -1).to_numpy()]
 
 
 def _texts(values: pa.Array, reading: Reading) -> Array:
-    strings = pc.fill_null(as_strings(values), "")
-    too_long = pc.utf8_length(strings).to_numpy() > MAX_CELL
-    if too_long.any():
-        raise _BadValue(np.argmax(too_long), f"is longer than the limit of {MAX_CELL:,} characters.")
-    return strings.to_numpy(zero_copy_only=False)
+    return pc.fill_null(without_words(as_strings(values), reading.missing), "").to_numpy(zero_copy_only=False)
 
 
 def _embeddings(values: pa.Array, reading: Reading) -> Array:
     vectors = np.full((len(values), max(reading.width, 1)), np.nan, np.float32)
+    if holds_words(values.type):
+        values = without_missing_words(as_strings(values))
     if values.null_count == len(values):
         return vectors
+    if holds_words(values.type):
+        odd = values.is_valid().to_numpy(zero_copy_only=False) & ~matches(values, r"^[\[{][-+\d.eE,\s]+[\]}]$")
+        if (values := as_lists(values)) is None:
+            raise _BadValue(np.argmax(odd), "is not a list of numbers like the other rows.")
     present = values.is_valid().to_numpy(zero_copy_only=False)
     ragged = pc.fill_null(pc.list_value_length(values), reading.width).to_numpy() != reading.width
     if ragged.any() or not reading.width:

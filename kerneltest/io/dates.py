@@ -9,22 +9,9 @@ import pyarrow.compute as pc
 
 from kerneltest.data.columns import Array
 
-_MONTHS = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-]
+_MONTHS = "january february march april may june july august september october november december"
 _CLOCK = (
-    r"(?i)^(?P<day>.*?)[ T,]*(?:\b|T)(?P<h>\d{1,2}):(?P<m>[0-5]\d)(?::(?P<s>[0-6]\d(?:[.,]\d+)?))? ?(?P<half>[ap]m)?"
+    r"(?i)^(?P<day>.*?)[ T,+]*(?:\b|T)(?P<h>\d{1,2}):(?P<m>[0-5]\d)(?::(?P<s>[0-6]\d(?:[.,]\d+)?))? ?(?P<half>[ap]m)?"
     r" ?(?:Z|UTC|GMT)?(?:(?P<sign>[-+])(?P<zh>\d\d):?(?P<zm>\d\d)?)?$"
 )
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)|(\d{4})[-/](\d\d)")
@@ -46,7 +33,7 @@ def _parts(text: str, order: str) -> tuple[int, int, int]:
         return (_year(last), int(second), int(first)) if order == "dmy" else (_year(last), int(first), int(second))
     words = re.split(r"[-/., ]+", re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", _WEEKDAY.sub("", text.lower())))
     (name,) = (word for word in words if not word.isdecimal())
-    (month,) = (number for number, full in enumerate(_MONTHS, 1) if len(name) >= 3 and full.startswith(name))
+    (month,) = (number for number, full in enumerate(_MONTHS.split(), 1) if len(name) >= 3 and full.startswith(name))
     numbers = sorted((word for word in words if word.isdecimal()), key=lambda word: len(word) == 4)
     day_text, year_text = ["1", *numbers] if len(numbers) == 1 and len(numbers[0]) == 4 else numbers
     return _year(year_text), month, int(day_text)
@@ -55,6 +42,8 @@ def _parts(text: str, order: str) -> tuple[int, int, int]:
 def _midnight(text: str | None, order: str) -> float:
     if not text:
         return np.nan if text is None else 0.0
+    if days := re.fullmatch(r"(-?\d+) days?", text):
+        return int(days[1]) * 86400.0
     try:
         return (date(*_parts(text, order)) - date(1970, 1, 1)).days * 86400.0 if len(text) < 40 else np.nan
     except ValueError:

@@ -1,6 +1,6 @@
 """Deciding what a column is: number, date, category, text or embedding."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
@@ -8,18 +8,22 @@ import pyarrow.compute as pc
 
 from kerneltest.data.columns import CATEGORY, DATE, EMBEDDING, NUMBER, TEXT
 from kerneltest.errors import quoted
+from kerneltest.io.arrow_types import is_list, is_number, value_type
 from kerneltest.io.dates import guess_date_order
-from kerneltest.io.numbers import (
-    NumberStyle,
-    guess_numbers,
-    matches,
-    plain_numbers,
-    without_missing_words,
-)
+from kerneltest.io.numbers import NumberStyle, guess_numbers, plain_numbers
+from kerneltest.io.sampling import Sample
+from kerneltest.io.strings import as_flags, as_labels, matches
 from kerneltest.settings import ReadSettings
 
 # Kinds that cannot be tested. An empty column can still be compared with a full one.
 EMPTY, ID, UNSUPPORTED = "empty", "id", "unsupported"
+UNTESTABLE = {
+    EMPTY: "has no values",
+    ID: "looks like an id, with a different word in each row",
+    UNSUPPORTED: "is of a type that cannot be tested",
+}
+# Up to here, floating point holds every whole number.
+EXACT_INTEGERS = 2**53
 _UNSPACED_SENTENCE = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}].{5}"
 _INFINITE = r"(?i)^[-+]?(inf|infinity|∞)$"
 
@@ -30,82 +34,114 @@ class Reading:
 
     kind: str
     numbers: NumberStyle = field(default_factory=NumberStyle)
+    # For whole numbers past floating point's reach, what is taken off them first.
+    origin: int | None = None
+    # Rounded as half-precision floats are, to match a table that holds those.
+    half_precision: bool = False
     date_order: str = "dmy"
-    # True and false in any letter case, with NA for missing.
+    # For dates that are stored as numbers, their steps in a second.
+    ticks: int = 0
+    # True and false in any spelling, with NA for missing.
     boolean: bool = False
     # Whether the user or the file's own schema said that it is a category.
     declared: bool = False
+    # A category with one label, for whatever value there is.
+    presence: bool = False
+    # Words that stand for a missing label or text.
+    missing: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()
     width: int = 0
     # Why the column cannot be read without a word from the user.
     doubt: str | None = None
+    # Why it is unsupported, where its type does not say.
+    flaw: str = ""
+
+    @property
+    def untestable(self) -> str:
+        """The reason, if there is one."""
+        return self.flaw or UNTESTABLE.get(self.kind, "")
 
 
-def is_string(kind: pa.DataType) -> bool:
-    return pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind)
-
-
-def is_list(kind: pa.DataType) -> bool:
-    return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
-
-
-def is_number(kind: pa.DataType) -> bool:
-    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+def holds_words(kind: pa.DataType) -> bool:
+    return value_type(kind) in (pa.string(), pa.binary())
 
 
 def needs_values(kind: pa.DataType) -> bool:
     """Whether the stored type alone leaves the kind open."""
-    return is_string(kind) or is_list(kind) or pa.types.is_dictionary(kind)
-
-
-def as_strings(values: pa.Array) -> pa.Array:
-    """Trimmed, with empty strings and NaN missing."""
-    if pa.types.is_dictionary(values.type):
-        values = values.dictionary_decode()
-    if pa.types.is_floating(values.type):
-        values = pa.array(values.to_numpy(zero_copy_only=False).astype(float), from_pandas=True)
-    trimmed = pc.utf8_trim_whitespace(values.cast(pa.string()))
-    return pc.if_else(pc.equal(trimmed, ""), None, trimmed)
+    return holds_words(kind) or is_list(kind)
 
 
 def infer(
-    stored: pa.DataType, sample: pa.Array | None, asked: str | None, decimal: str | None, settings: ReadSettings
+    stored: pa.DataType, sample: Sample | None, asked: str | None, decimal: str | None, settings: ReadSettings
 ) -> Reading:
-    """`sample` holds values from all over the column where `needs_values`; `asked` comes from --as."""
-    if is_list(stored) and sample is not None:
-        lengths = pc.list_value_length(sample.drop_null())
-        if asked or not is_number(stored.value_type):
-            return Reading(UNSUPPORTED)
-        return Reading(EMBEDDING, width=pc.mode(lengths)[0]["mode"].as_py()) if len(lengths) else Reading(EMPTY)
+    """There is a `sample` where `needs_values`, and for huge integers. `asked` comes from --as."""
+    coded, stored = pa.types.is_dictionary(stored), value_type(stored)
+    if sample and sample.raw_bytes:
+        return Reading(UNSUPPORTED, flaw="holds bytes that are not text")
+    if sample and (is_list(stored) or (not asked and sample.lengths and _all_lists(sample))):
+        return (
+            Reading(UNSUPPORTED) if is_list(stored) and (asked or not is_number(stored.value_type)) else _lists(sample)
+        )
     if pa.types.is_null(stored):
         return Reading(EMPTY)
-    if not (needs_values(stored) or is_number(stored) or pa.types.is_temporal(stored) or pa.types.is_boolean(stored)):
+    if not (holds_words(stored) or is_number(stored) or pa.types.is_temporal(stored) or pa.types.is_boolean(stored)):
         return Reading(UNSUPPORTED)
     if asked == TEXT:
         return Reading(TEXT)
-    if sample is None:
-        if asked == CATEGORY or (pa.types.is_boolean(stored) and not asked):
-            return Reading(CATEGORY, declared=True)
-        return Reading(DATE if pa.types.is_temporal(stored) else NUMBER)
-    declared = asked == CATEGORY or (pa.types.is_dictionary(stored) and not asked)
-    return _infer_strings(as_strings(sample).drop_null(), asked, declared, decimal, settings)
+    declared = asked == CATEGORY or (coded and not asked)
+    if sample and holds_words(stored):
+        return _infer_strings(sample, asked, declared, decimal, settings)
+    if declared or (pa.types.is_boolean(stored) and not asked):
+        return Reading(CATEGORY, declared=True, boolean=pa.types.is_boolean(stored))
+    if pa.types.is_temporal(stored):
+        return Reading(DATE)
+    return exactly(Reading(NUMBER), sample.present) if sample else Reading(NUMBER)
+
+
+def _all_lists(sample: Sample) -> bool:
+    return bool(matches(sample.present, r"^[\[{]").all())
+
+
+def _lists(sample: Sample) -> Reading:
+    if not any(sample.lengths):
+        return Reading(EMPTY)
+    width = max(sample.lengths, key=lambda length: (length > 0, sample.lengths[length]))
+    if odd := [row for length, row in sample.first_rows.items() if length != width]:
+        return Reading(UNSUPPORTED, flaw=f"holds lists of unequal length: row {min(odd)} is not a list of {width}")
+    return Reading(EMBEDDING, width=width)
+
+
+def exactly(reading: Reading, present: pa.Array) -> Reading:
+    """Whole numbers that floating point would merge are measured from their median, or else read as labels."""
+    if (
+        not len(present)
+        or not matches(present[:20], r"^-?\d{1,37}$").all()
+        or pc.max(pc.binary_length(present)).as_py() < 16
+    ):
+        return reading
+    if not matches(present, r"^-?\d{1,37}$").all():
+        return reading
+    whole = sorted(set(map(int, present.to_pylist())))
+    for origin in (0, whole[len(whole) // 2]):
+        if len({float(value - origin) for value in whole}) == len(whole):
+            return replace(reading, origin=origin if max(whole[-1], -whole[0]) > EXACT_INTEGERS else None)
+    return Reading(ID if len(whole) == len(present) else CATEGORY)
 
 
 def _infer_strings(
-    strings: pa.Array, asked: str | None, declared: bool, decimal: str | None, settings: ReadSettings
+    sample: Sample, asked: str | None, declared: bool, decimal: str | None, settings: ReadSettings
 ) -> Reading:
-    present = without_missing_words(strings).drop_null()
-    if not len(present):
+    if not len(present := sample.present):
         return Reading(CATEGORY if declared else EMPTY)
-    if not asked and pc.all(pc.is_in(pc.utf8_lower(present), pa.array(["true", "false"]))).as_py():
+    if decimal == "." and not declared and plain_numbers(present) is not None:
+        return exactly(Reading(NUMBER), present)
+    tally = pc.value_counts(present)
+    distinct, counts = tally.field("values"), tally.field("counts").to_numpy()
+    spelt_out = not asked and len(distinct) < 20 and matches(distinct, "(?i)^(true|false)$").any()
+    if spelt_out and matches(as_flags(as_labels(distinct)), "^(true|false)$").all():
         return Reading(CATEGORY, boolean=True, declared=True)
     if declared:
         return Reading(CATEGORY, declared=True)
-    if decimal == "." and plain_numbers(present) is not None:
-        return Reading(NUMBER)
-
-    tally = pc.value_counts(present)
-    distinct, counts = tally.field("values"), tally.field("counts").to_numpy()
     if pc.mean(pc.utf8_length(distinct)).as_py() < 40:
         guess = guess_numbers(distinct, decimal, settings.decimal)
         if asked or _mostly_numbers(guess.readable | matches(distinct, _INFINITE), counts):
@@ -115,10 +151,10 @@ def _infer_strings(
             )
             if asked and not guess.readable.any() and (dates := _as_dates(distinct, settings)):
                 return dates
-            return Reading(NUMBER, guess.style, doubt=doubt)
+            return exactly(Reading(NUMBER, guess.style, doubt=doubt), present)
         if dates := _as_dates(distinct, settings):
             return dates
-    return Reading(NUMBER if asked else _kind_of_words(distinct, len(present)))
+    return Reading(NUMBER if asked else kind_of_words(distinct, len(present)))
 
 
 def _mostly_numbers(readable: np.ndarray, counts: np.ndarray) -> bool:
@@ -135,7 +171,7 @@ def _as_dates(distinct: pa.Array, settings: ReadSettings) -> Reading | None:
     return Reading(DATE, date_order=guess[0], doubt=doubt)
 
 
-def _kind_of_words(distinct: pa.Array, rows: int) -> str:
+def kind_of_words(distinct: pa.Array, rows: int) -> str:
     several_words = (matches(distinct, r"\s") | matches(distinct, _UNSPACED_SENTENCE)).mean() > 0.5
     sentences = len(distinct) > 50 and pc.mean(pc.utf8_length(distinct)).as_py() > 30
     if several_words and (2 * len(distinct) > rows or sentences):

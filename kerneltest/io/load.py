@@ -14,9 +14,9 @@ from kerneltest.data.dataset import MIN_ROWS, Dataset
 from kerneltest.data.parallel import Mapper
 from kerneltest.data.ties import with_twins_tied
 from kerneltest.errors import InputError, listing, quoted
-from kerneltest.io.kinds import ID
+from kerneltest.io.kinds import ID, Reading
 from kerneltest.io.source import Source
-from kerneltest.io.survey import UNTESTABLE, Survey
+from kerneltest.io.survey import Survey
 from kerneltest.settings import ReadSettings, flag_of
 
 # All the pairs of 500 columns.
@@ -36,9 +36,9 @@ def check_kind_options(sources: Sequence[Source], used: Sequence[str], settings:
             raise InputError(f"--as names {quoted(name)}, which this test does not use. Leave it out.")
 
 
-def untestable(name: str, kind: str) -> InputError:
-    way_out = f"Leave it out, or pass --as {name}=text to compare spellings." if kind == ID else "Leave it out."
-    return InputError(f"column {quoted(name)} {UNTESTABLE[kind]}. {way_out}")
+def untestable(name: str, reading: Reading) -> InputError:
+    way_out = f"Leave it out, or pass --as {name}=text to compare spellings." if reading.kind == ID else "Leave it out."
+    return InputError(f"column {quoted(name)} {reading.untestable}. {way_out}")
 
 
 def require_rows(data: Dataset, label: str) -> None:
@@ -70,8 +70,10 @@ def _flag(variable: str) -> str:
     return re.sub(r"(\d+)$", r" #\1", flag_of(variable))
 
 
-def load_columns(source: Source, variables: Names, settings: ReadSettings, mapper: Mapper | None) -> Loaded:
-    """The rows that are complete in every variable."""
+def load_columns(
+    source: Source, variables: Names, settings: ReadSettings, mapper: Mapper | None, as_stored: bool = True
+) -> Loaded:
+    """The rows that are complete in every variable. `as_stored` is for a test that an offset would change."""
     groups = {variable: source.select(names) for variable, names in variables.items()}
     owners: dict[str, str] = {}
     for variable, names in groups.items():
@@ -83,8 +85,10 @@ def load_columns(source: Source, variables: Names, settings: ReadSettings, mappe
     survey = Survey.of(source, list(owners), settings, mapper)
     readings = survey.with_labels(survey.readings)
     for name, reading in readings.items():
-        if reading.kind in UNTESTABLE:
-            raise untestable(name, reading.kind)
+        if reading.untestable:
+            raise untestable(name, reading)
+        if reading.origin and as_stored:
+            raise InputError(f"column {quoted(name)} is too large for floating point. Subtract {reading.origin} first.")
     data = survey.dataset({name: (name, reading) for name, reading in readings.items()}, list(owners))
     require_rows(data, source.label)
     return {"data": data, **groups}
@@ -100,7 +104,7 @@ def _without_constants(data: Dataset, groups: Names, notes: Sequence[str] = ()) 
 
 def load_variables(source: Source, variables: Names, settings: ReadSettings, mapper: Mapper | None) -> Loaded:
     """As `load_columns`, without the constant ones."""
-    groups = load_columns(source, variables, settings, mapper)
+    groups = load_columns(source, variables, settings, mapper, as_stored=False)
     loaded = _without_constants(groups.pop("data"), groups)
     for variable, names in groups.items():
         if not loaded[variable] and variable != "given":
@@ -110,7 +114,7 @@ def load_variables(source: Source, variables: Names, settings: ReadSettings, map
 
 
 def load_pairs(source: Source, variables: Names, settings: ReadSettings, mapper: Mapper | None) -> Loaded:
-    """Columns that are tested two at a time: no row is dropped for one of them, and untestable ones are left out."""
+    """Columns that are tested two at a time: no row is dropped for one, and only a named one must be testable."""
     key = source.find(settings.key)
     y = source.select(variables["y"]) if "y" in variables else []
     x = source.select(variables["x"]) if "x" in variables else [source.column(n) for n in source.names if n != key]
@@ -121,8 +125,11 @@ def load_pairs(source: Source, variables: Names, settings: ReadSettings, mapper:
     check_kind_options([source], x + y, settings)
     survey = Survey.of(source, x + y, settings, mapper)
     readings = survey.with_labels(survey.readings)
-    notes = [f"Left out {name}: it {UNTESTABLE[r.kind]}." for name, r in readings.items() if r.kind in UNTESTABLE]
-    usable = {name: (name, reading) for name, reading in readings.items() if reading.kind not in UNTESTABLE}
+    named = source.named([*variables.get("x", ()), *variables.get("y", ())])
+    for name in (name for name, reading in readings.items() if reading.untestable and name in named):
+        raise untestable(name, readings[name])
+    notes = [f"Left out {name}: it {reading.untestable}." for name, reading in readings.items() if reading.untestable]
+    usable = {name: (name, reading) for name, reading in readings.items() if not reading.untestable}
     data = survey.dataset(usable, [])
     require_rows(data, source.label)
     loaded = _without_constants(data, {"x": [n for n in x if n in usable], "y": [n for n in y if n in usable]}, notes)

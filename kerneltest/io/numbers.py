@@ -1,6 +1,7 @@
 """Numbers as people write them: decimal commas, thousands marks, currency signs, per cents and units."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -9,29 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kerneltest.data.columns import Array
+from kerneltest.io.strings import matches
 
-# Missing in a numeric, date or boolean column. In a column of words they are words.
-MISSING_WORDS = (
-    "",
-    "na",
-    "n/a",
-    "nan",
-    "-nan",
-    "nat",
-    "null",
-    "none",
-    "nil",
-    "#n/a",
-    "<na>",
-    "\\n",
-    "-",
-    "–",
-    "—",
-    "--",
-    "?",
-    ".",
-)
 _CURRENCY = r"[$€£¥₹]"
+_CURRENCY_SIGN = rf"(?P<sign>[A-Z]{{0,2}}{_CURRENCY}|USD|EUR|GBP|CHF)"
+_SAME_CURRENCY = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£"}
 _GROUPED = r"[1-9]\d{{0,2}}(?:{mark}\d{{2,3}})*{mark}\d{{3}}"
 
 
@@ -51,14 +34,6 @@ def shown_decimal_mark(cells: Iterable[str]) -> str | None:
     return certain[0] if len(certain) == 1 else None
 
 
-def matches(strings: pa.Array, pattern: str) -> Array:
-    return pc.fill_null(pc.match_substring_regex(strings, pattern), False).to_numpy(zero_copy_only=False)
-
-
-def without_missing_words(strings: pa.Array) -> pa.Array:
-    return pc.if_else(pc.is_in(pc.utf8_lower(strings), pa.array(MISSING_WORDS)), None, strings)
-
-
 def plain_numbers(strings: pa.Array) -> Array | None:
     """The values, if every string is a number as a program would write it."""
     try:
@@ -75,7 +50,7 @@ def _bare(strings: pa.Array, unit: str) -> pa.Array:
         ("’", "'"),
         ("[−–]", "-"),
         (r"^\((.*)\)$", r"-\1"),
-        (rf"^([-+]?) ?(?:[A-Z]{{0,2}}{_CURRENCY}|USD|EUR|GBP|CHF) ?", r"\1"),
+        (rf"^([-+]?) ?{_CURRENCY_SIGN} ?", r"\1"),
         (rf" ?(?:{_CURRENCY}|%{'|' + re.escape(unit) if unit else ''})$", ""),
         (r"^([\d.,' ]+)-$", r"-\1"),
     ]
@@ -84,10 +59,20 @@ def _bare(strings: pa.Array, unit: str) -> pa.Array:
     return strings
 
 
+def _currencies(strings: pa.Array) -> Array:
+    signs = pc.fill_null(pc.struct_field(pc.extract_regex(strings, _CURRENCY_SIGN), "sign"), "").dictionary_encode()
+    return np.array([_SAME_CURRENCY.get(sign, sign) for sign in signs.dictionary.to_pylist()], str)[signs.indices]
+
+
 @dataclass(frozen=True)
 class NumberStyle:
     decimal: str = "."
     unit: str = ""
+    currency: str = ""
+
+    @property
+    def shown_unit(self) -> str:
+        return self.currency or self.unit
 
     def parse(self, strings: pa.Array) -> Array:
         """NaN where a string is missing or is no number."""
@@ -97,6 +82,8 @@ class NumberStyle:
         digits = pc.replace_substring_regex(bare, "[, ']" if self.decimal == "." else "[. ']", "")
         readable = pc.if_else(matches(bare, _PATTERNS[self.decimal]), pc.replace_substring(digits, ",", "."), None)
         values = pc.cast(readable, pa.float64()).to_numpy(zero_copy_only=False)
+        if self.currency:
+            values = np.where(np.isin(_currencies(strings), ["", self.currency]), values, np.nan)
         return np.where(matches(strings, "%$"), values / 100, values)
 
 
@@ -120,7 +107,9 @@ def guess_numbers(distinct: pa.Array, file_decimal: str | None, forced: str | No
         # 1.234 beside 987 may be either; among 1.200 and 5.678 alone, a wrong guess only changes the unit.
         unsure = commas if commas.any() else points if points.sum() < point.sum() and points.sum() > 2 else commas
         ambiguous = distinct[int(np.argmax(unsure))].as_py() if unsure.any() else None
-    return NumberGuess(NumberStyle(decimal or ".", unit), comma if decimal == "," else point, ambiguous)
+    signs = _currencies(distinct.filter(point | comma))
+    currency = max(Counter(signs[signs != ""].tolist()).items(), key=lambda item: item[1], default=("", 0))[0]
+    return NumberGuess(NumberStyle(decimal or ".", unit, currency), comma if decimal == "," else point, ambiguous)
 
 
 def _shared_unit(distinct: pa.Array) -> str:

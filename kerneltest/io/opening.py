@@ -1,45 +1,101 @@
-"""Opening a path, a folder, standard input or values in memory as a table."""
+"""From whatever the user names, to a Source: a path, a glob, an address, standard input or values in memory."""
 
 import os
-import shutil
 import sys
-import tempfile
+from collections.abc import Iterator
 from contextlib import ExitStack, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
+
+import pyarrow.fs
 
 from kerneltest.errors import InputError
-from kerneltest.io.delimited import DelimitedSource
-from kerneltest.io.parquet import ParquetSource, is_parquet
+from kerneltest.io.address import Address
+from kerneltest.io.folders import open_folder, open_glob
+from kerneltest.io.formats import open_file
+from kerneltest.io.scratch import Scratch
 from kerneltest.io.source import Source
+from kerneltest.io.storage import File, expand, is_glob
 from kerneltest.settings import ReadSettings
 
+_STORES = ("s3", "gs", "gcs")
 
-def open_table(path: Any, settings: ReadSettings, cleanup: ExitStack, label: str = "the data") -> Source:
+
+def open_table(table: Any, settings: ReadSettings, cleanup: ExitStack, label: str = "the data") -> Source:
     """`cleanup` removes any temporary copy. Values in memory, which have no name, are called `label`."""
-    if not isinstance(path, str | os.PathLike):
-        from kerneltest.io.frames import FrameSource, columns_of
+    scratch = Scratch(cleanup)
+    if not isinstance(table, str | os.PathLike):
+        from kerneltest.io.sources.frames import open_values
 
-        return path if isinstance(path, Source) else FrameSource(label, columns_of(path, "x"))
-    label = "standard input" if path == "-" else os.fspath(path)
-    location = Path(path)
-    try:
-        if path == "-" or not (location.is_file() or location.is_dir()):
-            location = _spool(path, cleanup)
-        if location.is_dir() or is_parquet(location):
-            return ParquetSource(label, location)
-        return DelimitedSource(label, location, settings, cleanup)
-    except OSError as error:
-        raise InputError(f"cannot read {label}: {error.strerror or error}.") from None
+        return table if isinstance(table, Source) else open_values(table, label, scratch)
+    text = os.fspath(table)
+    address = Address.of(text)
+    if address and address.scheme.partition("+")[0] in ("postgresql", "postgres"):
+        from kerneltest.io.sources.postgresql import open_postgresql
+
+        return open_postgresql(address, scratch)
+    if table == "-" or (os.path.exists(text) and not os.path.isfile(text) and not os.path.isdir(text)):
+        # Readers seek and read twice, which a pipe does not allow.
+        pipe = File.local(text, "standard input" if table == "-" else text)
+        return open_file(scratch.file(_piped(pipe, table == "-"), pipe.label, pipe.suffix), settings, scratch)
+    file, name = _in_store(address) if address else _on_disk(text)
+    if not file.exists:
+        folder, patterns = _glob(file)
+        if not patterns:
+            raise InputError(f"cannot read {file.label}: No such file or directory.")
+    elif not file.is_folder:
+        return open_file(file, settings, scratch, name)
+    if name is not None:
+        raise InputError(f"#{name} names a sheet or a table in one file, which {file.label} is not. Leave it out.")
+    return open_folder(file, settings, scratch) if file.exists else open_glob(file, folder, patterns, settings, scratch)
 
 
-def _spool(path: str | os.PathLike[str], cleanup: ExitStack) -> Path:
-    """Readers seek and read twice, which a pipe does not allow."""
-    if path == "-" and sys.stdin.isatty():
+def local_paths(table: str | os.PathLike[str]) -> list[str]:
+    """The files and folders of this machine that are read for this table."""
+    if table == "-" or Address.of(os.fspath(table)):
+        return ["-"] if table == "-" else []
+    file, _ = _on_disk(os.fspath(table))
+    folder, patterns = (file, []) if os.path.exists(file.path) else _glob(file)
+    return [match.path for match, _ in expand(folder, patterns)] if patterns else [file.path]
+
+
+def _piped(pipe: File, standard: bool) -> Iterator[bytes]:
+    if standard and (sys.stdin is None or sys.stdin.isatty()):
         raise InputError("nothing is piped to standard input. Pipe a table in, or name a file.")
-    with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as pipe:
-        folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="kerneltest-"))
-        copy = Path(folder, "piped" + Path(path).suffix)
-        with copy.open("wb") as target:
-            shutil.copyfileobj(pipe, target)
-    return copy
+    with pipe.reading(), nullcontext(sys.stdin.buffer) if standard else open(pipe.path, "rb") as stream:
+        yield from iter(lambda: stream.read1(1 << 20), b"")  # type: ignore[union-attr]
+
+
+def _on_disk(text: str) -> tuple[File, str | None]:
+    """A # is part of the path, unless it follows the name of something that exists."""
+    if not text:
+        raise InputError("a table's name is empty.")
+    marks = [] if os.path.exists(text) else [index for index, mark in enumerate(text) if mark == "#"]
+    end = next((index for index in reversed(marks) if os.path.exists(os.path.expanduser(text[:index]))), len(text))
+    path = text[:end] if os.path.exists(text[:end]) else os.path.expanduser(text[:end])
+    return File.local(path, text[:end]), text[end + 1 :] or None
+
+
+def _in_store(address: Address) -> tuple[File, str | None]:
+    if address.scheme == "file":
+        file, _ = _on_disk(unquote(address.place))
+        return file, address.table
+    if address.scheme not in _STORES:
+        hint = f" Name its file, as in shop.{address.scheme}#orders." if address.scheme in ("sqlite", "duckdb") else ""
+        raise InputError(f"{address.scheme}:// is not supported; s3://, gs:// and postgresql:// are.{hint}")
+    file = File(replace(address, table=None).label, address.place.rstrip("/"), address=address)
+    with file.reading():
+        filesystem, _ = pyarrow.fs.FileSystem.from_uri(address.url(address.scheme, address.place.partition("/")[0]))
+    return replace(file, filesystem=filesystem), address.table
+
+
+def _glob(file: File) -> tuple[File, list[str]]:
+    """The deepest folder that exists, and the levels below it. There are none if this is no glob."""
+    folder, patterns = file, list[str]()
+    while is_glob(folder.path) and not folder.exists:
+        patterns.insert(0, folder.name)
+        label = os.path.dirname(folder.label.rstrip("/"))
+        folder = replace(folder, label=label, path=Path(folder.path).parent.as_posix())
+    return folder, patterns if folder.is_folder else []

@@ -4,8 +4,8 @@ import json
 import os
 import runpy
 import sys
+import threading
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,8 @@ from kerneltest.result import plain
 from kerneltest.specs import model_path, parse_spec
 
 FORMAT_VERSION = 1
+# Running a file borrows sys.path and sys.argv, which two threads would hand back wrong.
+_LOADING = threading.RLock()
 FAMILIES: dict[str, type[Model]] = {
     family.name: family
     for family in (Normal, StudentT, Logistic, Laplace, Lognormal, Exponential, Gamma, Beta, Uniform, Mixture)
@@ -37,10 +39,10 @@ class ScoreFunction:
 
     def __call__(self, x: Array) -> Array:
         try:
-            # Standard output belongs to the result.
-            with redirect_stdout(sys.stderr):
-                score = np.array(self.function(x.copy()), float)
-        except (Exception, SystemExit) as error:
+            score = np.array(self.function(x.copy()), float)
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
             raise InputError(f"{self.name} raised {type(error).__name__}: {error}") from error
         score = score[:, None] if score.shape == (len(x),) and x.shape[1] == 1 else score
         if score.shape != x.shape:
@@ -60,14 +62,17 @@ def family(name: str) -> type[Model]:
 def _from_python(path: str, name: str) -> ScoreFunction:
     if not Path(path).is_file():
         raise InputError(f"cannot read {path}: no such file.")
-    sys.path.insert(0, str(Path(path).absolute().parent))
-    try:
-        with redirect_stdout(sys.stderr):
+    with _LOADING:
+        sys.path.insert(0, folder := str(Path(path).absolute().parent))
+        try:
             namespace = runpy.run_path(path)
-    except (Exception, SystemExit) as error:
-        raise InputError(f"{path} raised {type(error).__name__}: {error}") from error
-    finally:
-        sys.path.pop(0)
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
+            raise InputError(f"{path} raised {type(error).__name__}: {error}") from error
+        finally:
+            if folder in sys.path:
+                sys.path.remove(folder)
     if not callable(namespace.get(name)):
         raise InputError(f"{path} has no function {quoted(name)}. Write --model {path}:NAME.")
     return ScoreFunction(f"{Path(path).name}:{name}", namespace[name])

@@ -2,6 +2,7 @@
 
 import io
 import textwrap
+import threading
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -19,6 +20,8 @@ from kerneltest.report import panels, words
 from kerneltest.report.panels import BLUE, GREY, RED, label
 from kerneltest.result import Result, Results
 
+# The style and the warning filters are the whole process's, which two threads would hand back wrong.
+_DRAWING = threading.Lock()
 # Names are text: no formulas between dollar signs.
 _STYLE: Any = {
     "text.parse_math": False,
@@ -210,7 +213,7 @@ _DRAW: dict[type, Callable[[Figure, Result, Any], None]] = {
 
 
 def render(result: Result | Results, file_type: str) -> bytes:
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+    with _DRAWING, matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure(layout="constrained")
         if isinstance(result, Results):

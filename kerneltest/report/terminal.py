@@ -211,6 +211,8 @@ def render(result: Result | Results) -> str:
     else:
         blocks = _scan(result) if isinstance(result[0], PairResult) else _checks(result)
     console = Console(markup=False, emoji=False, highlight=False)
+    # Some runners set COLUMNS=0, and nothing fits in a few characters.
+    console.width = console.width if console.width >= 20 else 80
     with console.capture() as captured:
         for index, block in enumerate(blocks):
             if index:

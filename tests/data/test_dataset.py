@@ -9,7 +9,8 @@ from textbook import autoregressive
 
 import kerneltest
 from kerneltest import InputError
-from kerneltest.io import delimited, parquet, source
+from kerneltest.io import source
+from kerneltest.io.sources import delimited, parquet
 
 ROWS = 21_000
 RUNS = {
@@ -53,7 +54,7 @@ def streaming(monkeypatch):
     def start():
         monkeypatch.setattr(source, "MEMORY_CELLS", 1)
         monkeypatch.setattr(parquet, "BLOCK_ROWS", 3000)
-        monkeypatch.setattr(delimited, "CHUNK", 400_000)
+        monkeypatch.setattr(delimited, "BLOCK", 400_000)
 
     return start
 

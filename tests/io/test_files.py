@@ -14,7 +14,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from kerneltest import InputError, drift, indep
-from kerneltest.io import delimited, source
+from kerneltest.io import source
+from kerneltest.io.sources import delimited
 
 AS_STORED = {"scale": "none", "kernel": "linear", "exact": True, "resamples": 19}
 
@@ -195,14 +196,15 @@ def test_broken_rows(cli, write, table, line, words):
     )
 
 
-def test_every_row_longer_than_the_header(cli, write, table):
-    assert cli("indep", write(table.to_csv(index_label=False)), "--x", "price", "--y", "size").refused(
-        "line 2", "5 cells"
-    )
+def test_a_header_one_cell_short(cli, write, table):
+    assert outcome(write(table.to_csv(index_label=False))) == outcome(table)
+    # Fractions are no row names, so it may be the last name that is missing.
+    unnamed = text(table).replace(",day", "")
+    assert cli("indep", write(unnamed), "--x", "price", "--y", "size").refused("line 2", "4 cells")
 
 
 def test_line_breaks_inside_quotes_across_chunks(write, table, monkeypatch):
-    monkeypatch.setattr(delimited, "CHUNK", 100)
+    monkeypatch.setattr(delimited, "BLOCK", 1000)
     assert outcome(write(table.assign(note='one\n"two", three\n' * 9))) == outcome(table)
 
 
@@ -223,7 +225,7 @@ def test_files_with_nothing_to_read(cli, write, content, words):
 
 
 def test_type_that_changes_late(write, rng, monkeypatch):
-    monkeypatch.setattr(delimited, "CHUNK", 500)
+    monkeypatch.setattr(delimited, "BLOCK", 500)
     late = pd.DataFrame({"a": [*range(400), 0.5], "b": [None] * 300 + list(rng.choice(["u", "v"], 101))}, dtype=object)
     assert outcome(write(late), "a", "b") == outcome(late.astype({"a": float}), "a", "b")
 
@@ -260,11 +262,11 @@ def test_pipes(write, table, name, argument):
 def test_limits(cli, write, table):
     wide = ",".join(f"c{i}" for i in range(source.MAX_COLUMNS + 1))
     assert cli("scan", write(f"{wide}\n{wide}\n")).refused("limit is 20,000")
-    assert cli("scan", write(text(table) + f'1,2,"{"x" * delimited.MAX_CELL}y",2024-01-01\n')).refused("1,000,000")
+    assert cli("scan", write(text(table) + f'1,2,"{"x" * source.MAX_CELL}y",2024-01-01\n')).refused("1,000,000")
     assert cli("scan", write(pd.DataFrame(np.eye(600)).add_prefix("c"))).refused("125,000 pairs")
 
 
 def test_text_volume_limit(monkeypatch, rng):
-    monkeypatch.setattr("kerneltest.io.survey.MAX_TEXT_BYTES", 100)
+    monkeypatch.setattr("kerneltest.io.sampling.MAX_TEXT_BYTES", 100)
     with pytest.raises(InputError, match="bytes of text"):
         indep([f"sentence number {i}" for i in range(20)], rng.random(20))

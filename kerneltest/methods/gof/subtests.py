@@ -22,6 +22,8 @@ MAX_PARAMETERS = 2000
 _DENSE_ROWS = 1000
 # Below these sizes the null is simulated; above, sign flips are accurate.
 _SIMULATED_ROWS, _ROWS_PER_PARAMETER = 300, 100
+# Sorting this many takes about as long as a dataset's kernel values.
+_SORTED_DRAWS = 10_000
 # A model that fails to fit its own draws this often in a row is hopeless.
 _FIT_ATTEMPTS = 20
 
@@ -34,7 +36,9 @@ def _needs_simulation(model: Model, x: Array, parameters: int) -> bool:
     return len(x) < max(_SIMULATED_ROWS, _ROWS_PER_PARAMETER * parameters) or not model.regular(x)
 
 
-def _simulated(model: Model, support: Support, rows: int, draws: int, settings: FeatureSettings, number: int) -> Scored:
+def _simulated(
+    model: Model, support: Support, rows: int, draws: int, strata: int, settings: FeatureSettings, number: int
+) -> Scored:
     rng = stream(settings.seed, "simulation", number)
     for _ in range(_FIT_ATTEMPTS):
         x = support.draw(model, rng, rows)
@@ -43,7 +47,7 @@ def _simulated(model: Model, support: Support, rows: int, draws: int, settings: 
         except (InputError, np.linalg.LinAlgError):
             # The data could be fitted, so only datasets that can be are comparable with it.
             continue
-        return Standardiser.fit(support, x, settings).scored(x, fitted.score(x), fitted, draws, rng)
+        return Standardiser.fit(support, x, settings).scored(x, fitted.score(x), fitted, draws, rng, strata)
     raise InputError(f"{model.name} cannot be fitted reliably to so few rows. Fix some parameters, or add rows.")
 
 
@@ -58,7 +62,9 @@ def discrepancies(
     scales = choose_scales(standard(sample.x), method, model is not None, finest, settings, rng)
     # More draws for each row make the MMD less noisy, as far as they are cheap.
     draws = int(np.clip(FORMED_ROWS // n, 1, 2 if simulate else 8)) * isinstance(scales[-1], DrawDifferences)
-    scored = standard.scored(sample.x, sample.score, model, draws, rng)
+    # Flips need independent draws. A simulation does not, and with few rows their noise would decide the verdict.
+    strata = _SORTED_DRAWS // (n * draws) | 1 if simulate and draws and d == 1 and null.null == "auto" else 1
+    scored = standard.scored(sample.x, sample.score, model, draws, rng, strata)
 
     pool = scored.x[rng.permutation(n)[:MEDIAN_ROWS]]
     pool = pool + 0.25 * min(scale.kernel.bandwidth for scale in scales) * rng.standard_normal(pool.shape)
@@ -81,6 +87,6 @@ def discrepancies(
         # The statistic has settled at fifty rows a parameter, and flips are off by little at ten.
         size, close = min(n, max(2000, 50 * parameters)), n >= max(_SIMULATED_ROWS, 10 * parameters)
         simulator = Simulator(
-            partial(_simulated, model, sample.support, size, draws, settings), size, bool(model.free), close
+            partial(_simulated, model, sample.support, size, draws, strata, settings), size, bool(model.free), close
         )
     return measure_discrepancies(sample.rows, scored, scales, fit_scores, simulator, null)

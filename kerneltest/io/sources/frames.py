@@ -1,6 +1,6 @@
-"""NumPy arrays, Series and DataFrames as tables."""
+"""Values in memory as tables: NumPy arrays, pandas objects, and anything that speaks Arrow."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,18 +8,66 @@ import pandas as pd
 import pyarrow as pa
 
 from kerneltest.errors import InputError, quoted
+from kerneltest.io.arrow_types import plain, value_type
+from kerneltest.io.scratch import Scratch
 from kerneltest.io.source import Raw, Source
+from kerneltest.io.sources.streams import StreamSource
+
+_SIZE_ATTRIBUTES = ("nbytes", "estimated_size", "memory_usage")
+
+
+def open_values(value: Any, label: str, scratch: Scratch) -> Source:
+    # What knows its own size is in memory already. A query or a reader may be larger than memory.
+    if hasattr(value, "__arrow_c_stream__") and not any(hasattr(type(value), own) for own in _SIZE_ATTRIBUTES):
+        return StreamSource(label, value, scratch)
+    columns = columns_of(value, "x")
+    if isinstance(value, pd.DataFrame):
+        # A named index is a column, as it is in the frame's files.
+        levels = enumerate(value.index.names)
+        columns += [(str(n), value.index.get_level_values(i)) for i, n in levels if n is not None and n not in value]
+    elif isinstance(value, Mapping):
+        _check_pairing(value.items())
+    return FrameSource(label, columns)
+
+
+def _check_pairing(arguments: Iterable[tuple[Any, Any]]) -> None:
+    indexed = [(name, value.index) for name, value in arguments if isinstance(value, pd.Series | pd.DataFrame)]
+    others = [own for own in indexed[1:] if not own[1].equals(indexed[0][1])]
+    distinct = indexed[:1] + others
+    for place, (name, index) in enumerate(distinct):
+        for other, labels in distinct[:place]:
+            if (
+                len(index) == len(labels)
+                and not index.equals(labels)
+                and index.isin(labels).all()
+                and labels.isin(index).all()
+            ):
+                raise InputError(
+                    f"the indexes of {other} and {name} hold the same labels in another order. "
+                    "Align them with .reindex, or pass .to_numpy() to pair the rows by position."
+                )
+
+
+def _arrow_columns(value: Any, stem: str) -> list[tuple[str, Any]]:
+    rows = pa.chunked_array(value if hasattr(value, "__arrow_c_stream__") else [pa.array(value)])
+    if pa.types.is_struct(rows.type):
+        return list(zip((field.name for field in rows.type), rows.flatten()))
+    return [(getattr(value, "name", None) or stem, rows)]
 
 
 def columns_of(value: Any, stem: str) -> list[tuple[str, Any]]:
     """Named 1-D columns. Those of a bare array are named after the argument: x, or x0, x1 and so on."""
-    if isinstance(value, pa.Table):
-        return list(zip(value.column_names, value.columns))
+    if isinstance(value, pa.Table | pa.RecordBatch):
+        return list(zip(value.schema.names, value.columns))
     if isinstance(value, pd.DataFrame | Mapping):
         return [(str(name), column) for name, column in value.items()]
     if isinstance(value, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
         name = getattr(value, "name", None)
         return [(stem if name is None else str(name), value)]
+    if hasattr(value, "__arrow_c_stream__") or hasattr(value, "__arrow_c_array__"):
+        return _arrow_columns(value, stem)
+    if hasattr(value, "collect") or hasattr(value, "compute"):
+        raise InputError(f"a {type(value).__name__} holds no rows yet. Collect or compute it first, or name its files.")
     if isinstance(value, str):
         raise InputError(f"{stem} is the text {quoted(value)}. Pass values, or name the table with data=.")
     array = value if isinstance(value, np.ndarray) else np.asarray(value, dtype=object)
@@ -37,15 +85,18 @@ def _to_arrow(name: str, values: Any) -> pa.Array | pa.ChunkedArray:
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
     kind = getattr(values, "dtype", None)
+    if hasattr(values, "__arrow_c_stream__") and not isinstance(values, pd.Series):
+        return pa.chunked_array(values)
     if isinstance(kind, np.dtype) and kind.kind == "c":
         raise InputError(f"column {quoted(name)} holds complex numbers. Pass its real and imaginary parts.")
     if isinstance(kind, np.dtype) and kind.kind == "f":
-        return pa.array(np.ma.filled(np.ma.asarray(values).astype(float), np.nan))
+        numbers = np.ma.asarray(values)
+        return pa.array(np.ma.filled(numbers.astype(f"f{min(kind.itemsize, 8)}"), np.nan))
     if isinstance(kind, pd.SparseDtype):
         return _to_arrow(name, np.asarray(values))
     try:
         converted = pa.array(values, from_pandas=True)
-        if not isinstance(getattr(converted.type, "value_type", converted.type), pa.BaseExtensionType):
+        if not getattr(value_type(converted.type), "extension_name", "").startswith("pandas."):
             return converted
     except (pa.ArrowException, OverflowError, TypeError):
         pass
@@ -62,16 +113,15 @@ class FrameSource(Source):
             listed = ", ".join(f"{name} has {length:,}" for length, name in lengths.items())
             raise InputError(f"the columns differ in length: {listed}.")
 
-    def read(self, names: Sequence[str], remote: bool) -> Raw:
-        if remote:
-            raise InputError("scheduler= needs a Parquet path, which workers can read in parts.")
-        return Raw.of(pa.table({name: _to_arrow(name, self.columns[name]) for name in names}))
+    def read(self, names: Sequence[str]) -> Raw:
+        return Raw.of(plain(pa.table({name: _to_arrow(name, self.columns[name]) for name in names})))
 
 
 def gather(arguments: Mapping[str, Any]) -> tuple[FrameSource, dict[str, list[str]]]:
     """Several arguments as one table, paired by position, and each argument's columns in it."""
     columns: dict[str, Any] = {}
     groups: dict[str, list[str]] = {}
+    _check_pairing(arguments.items())
     for stem, value in arguments.items():
         if value is None:
             continue

@@ -1,0 +1,60 @@
+"""Tables that are named by a URL, which may hold a password or a key."""
+
+import re
+from dataclasses import dataclass, field
+from urllib.parse import parse_qsl, quote, unquote
+
+# People paste passwords as they are, so the credentials reach to the last @ before the options.
+_URL = re.compile(
+    r"(?P<scheme>[a-z][\w+.-]+)://(?:(?P<login>[^/:@]*:(?:(?!\?\w+=).)*|[^/]*)@)?"
+    r"(?P<place>[^#]*?)(?:\?(?P<query>\w+=.*?))?(?:#(?P<table>[^#&]*))?",
+    re.IGNORECASE | re.DOTALL,
+)
+_SECRET_OPTION = re.compile("pass|pwd|secret|key|token|signature|credential", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Address:
+    scheme: str
+    place: str
+    table: str | None
+    login: str = field(repr=False)
+    query: str = field(repr=False)
+
+    @classmethod
+    def of(cls, text: str) -> "Address | None":
+        """None for a path."""
+        if not re.match(r"[A-Za-z][\w+.-]+://", text):
+            return None
+        # What cannot be taken apart is not shown either.
+        parts = found.groupdict("") if (found := _URL.fullmatch(text)) else {"scheme": text.partition(":")[0]}
+        place, table, login, query = (parts.get(name, "") for name in ("place", "table", "login", "query"))
+        return cls(parts["scheme"].lower(), place, table or None, login, query)
+
+    @property
+    def label(self) -> str:
+        return f"{self.scheme}://{self.place}" + (f"#{self.table}" if self.table else "")
+
+    @property
+    def options(self) -> dict[str, str]:
+        return dict(parse_qsl(self.query))
+
+    @property
+    def credentials(self) -> tuple[str, str]:
+        user, _, password = self.login.partition(":")
+        return unquote(user), unquote(password)
+
+    def url(self, scheme: str, place: str) -> str:
+        """For a library that connects. It holds the secrets."""
+        login = ":".join(quote(part, safe="") for part in self.credentials).rstrip(":")
+        return f"{scheme}://{login}{'@' * bool(login)}{place}{'?' * bool(self.query)}{quote(self.query, safe='%&=')}"
+
+    def censor(self, message: str) -> str:
+        """A library's message may repeat what it was given."""
+        user, password = self.credentials
+        secrets = [password, *(value for name, value in self.options.items() if _SECRET_OPTION.search(name))]
+        secrets += [self.query, self.login.partition(":")[2], "" if self.scheme.startswith("postgres") else user]
+        spellings = {spelt for secret in secrets if secret for spelt in (secret, quote(secret, safe=""))}
+        for secret in sorted(spellings, key=len, reverse=True):
+            message = message.replace(secret, "***")
+        return message

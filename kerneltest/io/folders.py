@@ -1,0 +1,111 @@
+"""Which files of a folder or a glob make up a table."""
+
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+from kerneltest.data.parallel import thread_map
+from kerneltest.errors import InputError, listing, require
+from kerneltest.io.formats import ARROW, CSV, JSON_LINES, PARQUET, first_bytes, format_by_name, open_file
+from kerneltest.io.scratch import Scratch
+from kerneltest.io.source import Source
+from kerneltest.io.sources.parts import PartsSource, partition_values
+from kerneltest.io.storage import File, expand, is_hidden, natural, walk
+from kerneltest.settings import ReadSettings
+
+_DELTA = "Delta"
+# A folder is a table of the first of these that it holds.
+_PART_FORMATS = (PARQUET, ARROW, CSV, JSON_LINES)
+
+
+def _table_format(folder: File, names: Iterable[str] = ("_delta_log", ".hoodie", "metadata")) -> str | None:
+    """These formats keep deleted rows in their folders, and a log of which files count."""
+    for name in names:
+        if name in ("_delta_log", ".hoodie", "metadata") and (folder / name).is_folder:
+            if name != "metadata":
+                return _DELTA if name == "_delta_log" else "Hudi"
+            if any(".metadata.json" in entry.name for entry, _ in (folder / name).entries()):
+                return "Iceberg"
+    return None
+
+
+def _refuse(label: str, table: File, found: str | None) -> None:
+    if found == _DELTA:
+        raise InputError(f"{label} takes files from the Delta table {table.label}, deleted rows too. Name that folder.")
+    if found:
+        raise InputError(
+            f"{label} belongs to a table in {found} format, which is not supported: its files may hold deleted rows. "
+            "Export it as Parquet."
+        )
+
+
+def _refuse_enclosing(label: str, folder: File) -> None:
+    """A partition, or Iceberg's data folder."""
+    while "=" in folder.name or folder.name == "data":
+        folder, found = folder.parent, None
+        # The user may have no right to look there.
+        with suppress(InputError):
+            found = _table_format(folder)
+        _refuse(label, folder, found)
+
+
+def _parts_in(label: str, folder: File) -> tuple[list[File], list[File]]:
+    """The parts, and the other files that look like tables."""
+    files = []
+    for entry, is_folder in walk(folder):
+        if is_folder:
+            _refuse(label, entry.parent, _table_format(entry.parent, [entry.name]))
+        elif not is_hidden(entry.name):
+            files.append(entry)
+    formats = [format_by_name(f) or (PARQUET if re.match(PARQUET.magic, first_bytes(f)) else None) for f in files]
+    chosen = next((own for own in _PART_FORMATS if own in formats), None)
+    if chosen is None:
+        others = sorted({own.name for own in formats if own})
+        held = f", only {listing(others)}" if others else ""
+        raise InputError(f"{label} holds no Parquet, Arrow, CSV or JSON Lines files{held}.")
+    # Hive writes its parts without a suffix, so one that is damaged must not pass for something else.
+    formats = [own or (chosen if re.match(r"(part|\d)[^.]*$", f.name) else None) for f, own in zip(files, formats)]
+    parts = [file for file, own in zip(files, formats) if own is chosen]
+    return parts, [file for file, own in zip(files, formats) if own and own is not chosen]
+
+
+def _joined(label: str, root: File, files: Sequence[File], settings: ReadSettings, scratch: Scratch) -> Source:
+    # Spark writes an empty text file for a part with no rows.
+    files = [file for file in files if format_by_name(file) not in (CSV, JSON_LINES) or file.info().size != 0]
+    if not files:
+        raise InputError(f"{label} is empty.")
+
+    def open_part(file: File) -> Source:
+        return open_file(file, settings, scratch)
+
+    # An object store makes each file wait for its answers.
+    sources = list(thread_map(open_part, files) if root.address else map(open_part, files))
+    return PartsSource(label, sources, partition_values([file.path.removeprefix(root.path) for file in files]))
+
+
+def open_folder(folder: File, settings: ReadSettings, scratch: Scratch) -> Source:
+    if (found := _table_format(folder)) == _DELTA:
+        require("deltalake", "delta", f"{folder.label} is a Delta table, which")
+        from kerneltest.io.sources.delta import DeltaSource
+
+        return DeltaSource(folder)
+    _refuse(folder.label, folder, found)
+    _refuse_enclosing(folder.label, folder)
+    parts, others = _parts_in(folder.label, folder)
+    source = _joined(folder.label, folder, parts, settings, scratch)
+    if others:
+        source.note(f"left out {listing([file.name for file in others], 3)}, of another format than the parts.")
+    return source
+
+
+def open_glob(glob: File, root: File, patterns: Sequence[str], settings: ReadSettings, scratch: Scratch) -> Source:
+    files: dict[str, File] = {}
+    for match, is_folder in expand(root, patterns):
+        files |= {file.path: file for file in (_parts_in(glob.label, match)[0] if is_folder else [match])}
+    if not files:
+        raise InputError(f"no file matches {glob.label}.")
+    for folder in {file.parent.path: file.parent for file in files.values()}.values():
+        _refuse(glob.label, folder, _table_format(folder))
+        _refuse_enclosing(glob.label, folder)
+    ordered = sorted(files.values(), key=lambda file: list(map(natural, file.path.split("/"))))
+    return _joined(glob.label, root, ordered, settings, scratch)

@@ -1,0 +1,133 @@
+"""CSV and its relatives. Arrow parses every cell as text, once `layout` has found the separator and the header."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from kerneltest.data.columns import Array
+from kerneltest.errors import InputError
+from kerneltest.io.scratch import Scratch
+from kerneltest.io.source import MAX_CELL, MAX_LINE, TEXT_OPTIONS, Raw, Source
+from kerneltest.io.sources.layout import Layout
+from kerneltest.io.storage import File
+from kerneltest.io.strings import matches
+from kerneltest.settings import ReadSettings
+
+# Bytes parsed at a time, for each thousand columns. Arrow reads 32 such blocks ahead.
+BLOCK = 2_000_000
+_TOTAL = r"^\s*(?i:(grand )?(totals?|sum):?)\s*$"
+_ROLES = {b"e": "with every cell empty", b"#": "starting with #", b"t": "of totals"}
+_QUOTES = "If a quote is unclosed, close it; if quotes are plain characters, pass --quoting off"
+# More empty rows among the data could be an outage, and enough for a test to find.
+_FEW_EMPTY_ROWS = 5
+
+
+class DelimitedSource(Source):
+    def __init__(self, file: File, settings: ReadSettings, scratch: Scratch) -> None:
+        self.file, self.scratch, self.quoting, self.layout = file, scratch, settings.quoting, Layout(file, settings)
+        if settings.encoding != "utf-8" or self.layout.space_before_quotes:
+            # Arrow does not see a quote that follows a space.
+            space = f'(?<={re.escape(self.layout.separator)}) +(?=")' if self.layout.space_before_quotes else "^$"
+            cleaned = (re.sub(space, "", text).encode() for text in file.text(settings.encoding))
+            self.file = scratch.file(cleaned, file.label)
+        names, notes = list(filter(None, self.layout.names)), [f"{file.label}: {note}" for note in self.layout.notes]
+        super().__init__(file.label, names, notes, self.layout.decimal, frozenset(TEXT_OPTIONS))
+
+    def not_found(self, name: str) -> str:
+        if line := self.layout.early_cells.get(name.casefold()):
+            return f"{self.label} has no column {name!r}, but line {line} holds that name. Try --header-row {line}."
+        if len(self.names) == 1 and name in self.names[0]:
+            return f"{self.label} was read as one column, {self.names[0][:60]!r}. Name the separator with --sep."
+        return super().not_found(name)
+
+    def read(self, names: Sequence[str]) -> Raw:
+        schema = pa.schema(dict.fromkeys(names, pa.string()))
+        # A row has to fit in a block.
+        for block in (BLOCK * -(-len(self.layout.names) // 1000), MAX_LINE):
+            self._ragged: list[Any] = []
+            self._roles, self._comments = [np.empty(0, "S1")], 0
+            with self.file.reading():
+                try:
+                    raw = self.scratch.keep(schema, self._batches(names, block), "Parsing")
+                    return raw.without(self._layout_rows(np.concatenate(self._roles)))
+                except pa.ArrowInvalid as error:
+                    if re.search("Empty CSV|skip initial", str(error)) and block == MAX_LINE:
+                        return Raw(schema, [], 0)
+                    if not re.search("straddl|Empty CSV|skip initial", str(error)):
+                        raise self._explained(error) from None
+        raise self.file.long_line()
+
+    def _batches(self, names: Sequence[str], block: int) -> Iterator[pa.RecordBatch]:
+        layout, fields = self.layout, [str(index) for index in range(len(self.layout.names))]
+        read = csv.ReadOptions(use_threads=False, block_size=block, skip_rows=layout.lines_before_data)
+        parse = csv.ParseOptions(
+            delimiter=layout.separator, newlines_in_values=True, invalid_row_handler=self._on_ragged
+        )
+        convert = csv.ConvertOptions(column_types=dict.fromkeys(fields, pa.string()), null_values=layout.null_words)
+        read.column_names, parse.quote_char = fields, self.quoting != "off" and '"'
+        parse.ignore_empty_lines = not layout.blank_lines_are_rows
+        convert.strings_can_be_null, convert.quoted_strings_can_be_null = True, False
+        wanted = list(map(dict(zip(layout.names, fields)).get, names))
+        for batch in filter(len, csv.open_csv(self.file.stream(), read, parse, convert)):
+            self._check_cells(batch)
+            self._roles.append(self._roles_of(batch))
+            yield batch.select(wanted).rename_columns(names)
+
+    def _on_ragged(self, row: Any) -> str:
+        if re.match(_TOTAL, first := row.text.split(self.layout.separator)[0].strip('"')):
+            self.note(f"skipped a short row of totals, {first!r}.")
+        elif self.layout.is_comment(row.text):
+            self._comments += 1
+        elif row.text.strip(f" \t\x1a{self.layout.separator}"):
+            self._ragged.append(row)
+        return "error" if self._ragged else "skip"
+
+    def _explained(self, error: Exception) -> Exception:
+        for row in self._ragged:
+            cause = f"the row has {row.actual_columns} cells but the header has {row.expected_columns}"
+            fix = _QUOTES if '"' in row.text else "Fix the row, or quote cells that hold the separator"
+            return InputError(f"{self.file.line_of(row.text, whole=True)}: {cause}. {fix}.")
+        return self.file.not_text("utf-8") if "UTF8" in str(error) else error
+
+    def _check_cells(self, batch: pa.RecordBatch) -> None:
+        content = (cells := pa.concat_arrays(batch.columns)).buffers()[2].to_pybytes()
+        if np.max(pc.utf8_length(cells).fill_null(0).to_numpy()) > MAX_CELL:
+            raise InputError(f"{self.label} has a cell of over {MAX_CELL:,} characters, the limit. {_QUOTES}.")
+        if self.quoting != "auto" or not (b"\n" in content or b"\r" in content):
+            return
+        if batch.num_columns == 1:
+            return self.note(f"some quoted cells span lines. {_QUOTES}.")
+        separators = pc.count_substring(cells, self.layout.separator).fill_null(0).to_numpy()
+        for index in np.flatnonzero(matches(cells, "[\r\n]") & (separators >= batch.num_columns - 1)).tolist():
+            if self.layout.holds_rows(cell := cells[index].as_py(), index // len(batch)):
+                cause = "a quoted cell takes in the next rows (if it should, pass --quoting on)"
+                raise InputError(f"{self.file.line_of(cell)}: {cause}. {_QUOTES}.")
+
+    def _roles_of(self, batch: pa.RecordBatch) -> Array:
+        """For each row, whether it looks empty, like a comment or like totals."""
+        roles = np.zeros(len(batch), "S1")
+        odd = np.flatnonzero(matches(batch[0].fill_null(""), rf"^\s*(#|$)|{_TOTAL}"))
+        cells = pa.concat_arrays(batch.take(odd).columns)
+        blank, first = ~matches(cells, r"[^\s\x1a]").reshape(batch.num_columns, -1), cells[: len(odd)]
+        several = len(self.names) > 1
+        # Among words, #1 and #fff are values, and so is #N/A among numbers. So is a lone column's "".
+        comment = matches(first, "^#") & ~matches(first, "^#[A-Z/0]+[!?A]$") & any(self.layout.numeric[:1])
+        comment |= matches(first, "^# ") & blank[1:].all(axis=0) & several
+        empty = blank.all(axis=0) & (several | ~matches(first, "^$"))
+        roles[odd] = np.select([empty, comment, matches(first, _TOTAL) & several], list(_ROLES), b"")
+        return roles
+
+    def _layout_rows(self, roles: Array) -> Array:
+        empty, comment, total = (roles == role for role in _ROLES)
+        at_end = np.logical_and.accumulate((roles != b"")[::-1])[::-1]
+        empty &= at_end | (np.sum(empty & ~at_end) <= _FEW_EMPTY_ROWS)
+        total &= at_end & (total.sum() == 1)
+        for count, what in zip((empty.sum(), comment.sum() + self._comments, total.sum()), _ROLES.values()):
+            if count:
+                self.note(f"skipped {count:,} row{'s' * int(count > 1)} {what}.")
+        return np.flatnonzero(empty | comment | total)

@@ -1,0 +1,91 @@
+"""A Delta table's live rows. The log says which files hold them; the library's own scan would not keep their order."""
+
+import os
+import re
+from collections.abc import Sequence
+from typing import Any
+from urllib.parse import unquote
+
+import deltalake
+import numpy as np
+import pyarrow as pa
+
+from kerneltest.data.parallel import thread_map
+from kerneltest.errors import InputError
+from kerneltest.io.address import Address
+from kerneltest.io.source import Raw, Source
+from kerneltest.io.sources.parquet import ParquetSource
+from kerneltest.io.sources.parts import Piece, joined
+from kerneltest.io.storage import File, natural
+
+
+def _storage_options(address: Address) -> dict[str, str]:
+    """The address's options, which are Arrow's, in the Delta library's words."""
+    if address.scheme != "s3":
+        return {}
+    options, (key, secret) = address.options, address.credentials
+    endpoint = (
+        options.get("endpoint_override")
+        or os.environ.get("AWS_ENDPOINT_URL_S3")
+        or os.environ.get("AWS_ENDPOINT_URL", "")
+    )
+    endpoint = f"{options.get('scheme', 'https')}://{endpoint}" if endpoint and "://" not in endpoint else endpoint
+    found = {"access_key_id": key, "secret_access_key": secret, "endpoint_url": endpoint}
+    found["allow_http"] = "true" if endpoint.startswith("http:") else ""
+    return {f"aws_{name}": value for name, value in found.items() if value}
+
+
+def _in_order(actions: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """By partition, and then as they were written. The parts of one write are numbered, and finish in any order."""
+    numbers = [re.sub(r"(part-\d+)-.*", r"\1", action["path"]) for action in actions]
+    one_write = len(set(numbers)) == len(numbers)
+
+    def key(action: dict[str, Any]) -> Any:
+        partition = [natural(f"={value}") for value in (action.get("partition") or {}).values()]
+        return partition, 0 if one_write else action["modification_time"], natural(action["path"].rpartition("/")[2])
+
+    return sorted(actions, key=key)
+
+
+class DeltaSource(Source):
+    def __init__(self, folder: File) -> None:
+        address = folder.address
+        options = _storage_options(address) if address else {}
+        options |= {"aws_region": folder.filesystem.region} if address and address.scheme == "s3" else {}
+        with folder.reading("a Delta table", deltalake.exceptions.DeltaError):
+            table = deltalake.DeltaTable(
+                f"{address.scheme}://{folder.path}" if address else folder.path, storage_options=options
+            )
+            self.schema = pa.schema(table.schema().to_arrow())
+            logged = pa.table(table.get_add_actions())
+            fields = [name for name in ("path", "modification_time", "partition") if name in logged.schema.names]
+            self.actions = _in_order(logged.select(fields).to_pylist()) if len(logged) else []
+            features = table.protocol().reader_features or []
+            # By file name, which Delta makes unique.
+            self.deleted = {
+                unquote(path.as_py()).rpartition("/")[2]: np.flatnonzero(~kept.values.to_numpy(False))
+                for batch in (
+                    pa.RecordBatchReader.from_stream(table.deletion_vectors()) if "deletionVectors" in features else []
+                )
+                for path, kept in zip(batch["filepath"], batch["selection_vector"])
+            }
+        if any(re.match(r"/|\w+:/", action["path"]) for action in self.actions):
+            raise InputError(f"{folder.label} is a shallow clone, whose files lie elsewhere. Name the original.")
+        self.files = list(thread_map(ParquetSource, [folder / unquote(action["path"]) for action in self.actions]))
+        super().__init__(folder.label, self.schema.names, shareable=True)
+
+    def _piece(self, source: ParquetSource, partition: dict[str, Any], names: Sequence[str]) -> Piece:
+        columns: dict[str, Any] = {}
+        for name in names:
+            field = self.schema.field(name)
+            # A renamed column keeps its name in the files, and older files lack a newer column.
+            physical = (field.metadata or {}).get(b"delta.columnMapping.physicalName", name.encode()).decode()
+            value = partition.get(name, partition.get(physical))
+            stored = name not in partition and physical not in partition and physical in source.names
+            columns[name] = physical if stored else pa.scalar(value)
+        raw = source.read([own for own in columns.values() if isinstance(own, str)] or source.names[:1])
+        return Piece(raw.without(self.deleted.get(source.file.name, np.empty(0))), columns)
+
+    def read(self, names: Sequence[str]) -> Raw:
+        pieces = [self._piece(file, own.get("partition") or {}, names) for file, own in zip(self.files, self.actions)]
+        return joined(self.label, names, pieces)

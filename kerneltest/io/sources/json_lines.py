@@ -1,0 +1,82 @@
+"""JSON Lines. Any line may bring a new key or a new type, so the whole file is parsed when it is opened."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.json
+
+from kerneltest.errors import InputError
+from kerneltest.io.scratch import Scratch
+from kerneltest.io.source import MAX_COLUMNS, Raw, Source
+from kerneltest.io.sources.parts import PartsSource
+from kerneltest.io.storage import File
+from kerneltest.progress import track
+from kerneltest.settings import ReadSettings
+
+# Characters parsed at a time. Arrow's streaming reader would fix the columns by the first such block.
+CHUNK = 8_000_000
+# Every row holds a place for every key, so keys that are data, such as ids, are caught on a few lines first.
+_FIRST_CHUNK = 200_000
+
+
+class _Lines(Source):
+    def __init__(self, label: str, kept: Raw) -> None:
+        super().__init__(label, kept.schema.names, decimal=".", takes=frozenset({"encoding"}), omits_empty_columns=True)
+        self.kept = kept
+
+    def read(self, names: Sequence[str]) -> Raw:
+        return self.kept
+
+
+def _record(label: str, number: int, line: str) -> dict[str, Any]:
+    try:
+        if isinstance(record := json.loads(line), dict):
+            return record
+    except (ValueError, RecursionError):
+        pass
+    raise InputError(
+        f"{label}, line {number}: this is not one whole JSON object. Only JSON Lines are read, a row a line."
+    )
+
+
+def _column(values: list[Any]) -> pa.Array:
+    if len({type(value) for value in values} - {type(None)}) == 1:
+        try:
+            return pa.array(values)
+        except (pa.ArrowException, OverflowError):
+            pass
+    return pa.array([value if isinstance(value, str | None) else json.dumps(value) for value in values], pa.string())
+
+
+def _parsed(label: str, lines_before: int, text: str) -> pa.Table:
+    content = text.encode()
+    try:
+        options = pyarrow.json.ReadOptions(use_threads=False, block_size=len(content) + 1)
+        return pyarrow.json.read_json(pa.BufferReader(content), options)
+    except pa.ArrowInvalid:
+        # Arrow refuses a key of mixed types, such as numbers with "NA", and does not say on which line a fault lies.
+        lines = enumerate(text.split("\n"), lines_before + 1)
+        records = [_record(label, number, line) for number, line in lines if line.strip()]
+        keys = dict.fromkeys(key for record in records for key in record)
+        return pa.table({key: _column([record.get(key) for record in records]) for key in keys})
+
+
+def open_json_lines(file: File, settings: ReadSettings, scratch: Scratch) -> Source:
+    head = next(file.text(settings.encoding, _FIRST_CHUNK), "")
+    records = [_record(file.label, number, line) for number, line in enumerate(head.split("\n"), 1) if line.strip()]
+    if len(keys := {key for record in records for key in record}) > max(
+        MAX_COLUMNS // 10, 50 * max(map(len, records), default=0)
+    ):
+        raise InputError(f"{file.label} has {len(keys):,} keys in its first {len(records):,} lines, so it is no table.")
+    chunks, lines = [], 0
+    for text in track(file.text(settings.encoding, CHUNK), "Parsing", 0):
+        table = _parsed(file.label, lines, text)
+        chunks.append(_Lines(file.label, scratch.keep(table.schema, table.to_batches())))
+        lines += text.count("\n")
+    if not any(chunk.names for chunk in chunks):
+        raise InputError(f"{file.label} is empty.")
+    source = PartsSource(file.label, chunks, [{}] * len(chunks))
+    source.omits_empty_columns = True
+    return source

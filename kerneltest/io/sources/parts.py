@@ -1,0 +1,102 @@
+"""Several tables, one after another, as one."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+from urllib.parse import unquote
+
+import pyarrow as pa
+
+from kerneltest.errors import listing, quoted
+from kerneltest.io.arrow_types import as_type, common_type
+from kerneltest.io.source import Raw, RawPart, Source, UnevenColumn
+
+# More notes than this, one for each part, would bury the result.
+_MOST_NOTES = 3
+
+
+@dataclass(frozen=True)
+class Piece:
+    raw: Raw
+    # For each column of the whole, its name in this piece, or the Arrow scalar that it holds throughout.
+    columns: Mapping[str, Any]
+
+    def type(self, name: str) -> pa.DataType:
+        column = self.columns[name]
+        return self.raw.schema.field(column).type if isinstance(column, str) else column.type
+
+
+def _conformed(
+    part: RawPart, columns: Mapping[str, Any], schema: pa.Schema, offset: int
+) -> Iterator[tuple[int, pa.Table]]:
+    for start, table in part():
+        stored = (columns[name] for name in schema.names)
+        values = (table[own] if isinstance(own, str) else pa.repeat(own, len(table)) for own in stored)
+        yield start + offset, pa.table(list(map(as_type, values, schema.types)), schema.names)
+
+
+def joined(label: str, names: Sequence[str], pieces: Sequence[Piece]) -> Raw:
+    pieces, types = [piece for piece in pieces if piece.raw.rows], []
+    for name in names:
+        kinds = {piece.type(name) for piece in pieces}
+        if (common := common_type(kinds)) is None:
+            listed = " and ".join(sorted(map(str, kinds)))
+            raise UnevenColumn(f"column {quoted(name)} is stored as {listed} in parts of {label}.")
+        types.append(common)
+    schema, parts, rows = pa.schema(zip(names, types)), list[RawPart](), 0
+    for piece in pieces:
+        parts += [partial(_conformed, part, piece.columns, schema, rows) for part in piece.raw.parts]
+        rows += piece.raw.rows
+    return Raw(schema, parts, rows)
+
+
+def partition_values(paths: Sequence[str]) -> list[dict[str, str | None]]:
+    """What each path's `key=value` folders say, as text, to be read as any other column is."""
+    keys = [[unquote(part.partition("=")[0]) for part in path.split("/")[:-1] if "=" in part] for path in paths]
+    if not any(keys):
+        return [{} for _ in paths]
+    import pyarrow.dataset as ds
+
+    hive = ds.HivePartitioning(pa.schema({key: pa.string() for own in keys for key in own}))
+    return [ds.get_partition_keys(hive.parse(path)) for path in paths]
+
+
+class PartsSource(Source):
+    def __init__(self, label: str, sources: Sequence[Source], partitions: Sequence[Mapping[str, str | None]]) -> None:
+        self.sources, self.partitions = sources, partitions
+        whole = Source(label, list(sources[0].names))
+        headers = dict.fromkeys((*source.names, *partition) for source, partition in zip(sources, partitions))
+        for names in (names for names in headers if list(names) != whole.names):
+            new = [name for name in dict.fromkeys(names) if name not in whole.names and not whole.find(name)]
+            whole = Source(label, whole.names + new) if new else whole
+        marks = {source.decimal for source in sources} - {None}
+        super().__init__(
+            label,
+            whole.names,
+            decimal=marks.pop() if len(marks) == 1 else None,
+            takes=frozenset().union(*(source.takes for source in sources)),
+            shareable=all(source.shareable for source in sources),
+            versions={name: version for source in sources for name, version in source.versions.items()},
+        )
+
+    def not_found(self, name: str) -> str:
+        return self.sources[0].not_found(name) if len(self.sources) == 1 else super().not_found(name)
+
+    def _piece(self, source: Source, partition: Mapping[str, str | None], names: Sequence[str]) -> Piece:
+        stored = {name: own for name in names if (own := source.find(name))}
+        raw = source.read(list(dict.fromkeys(stored.values())) or source.names[:1])
+        lacking = [name for name in names if name not in stored and name not in partition]
+        if lacking and raw.rows and not source.omits_empty_columns:
+            raise UnevenColumn(
+                f"{source.label} lacks the column {listing(list(map(quoted, lacking)))} that other parts have."
+            )
+        return Piece(raw, {name: stored.get(name) or pa.scalar(partition.get(name)) for name in names})
+
+    def read(self, names: Sequence[str]) -> Raw:
+        pieces = [self._piece(source, partition, names) for source, partition in zip(self.sources, self.partitions)]
+        notes = [note for source in self.sources for note in source.notes]
+        self.notes += [note for note in notes[:_MOST_NOTES] if note not in self.notes]
+        if len(notes) > _MOST_NOTES:
+            self.note(f"its parts have {len(notes) - _MOST_NOTES:,} more such notes.")
+        return joined(self.label, names, pieces)

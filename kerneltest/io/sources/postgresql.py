@@ -1,0 +1,54 @@
+"""A table or a view on a PostgreSQL server."""
+
+import os
+from dataclasses import replace
+from functools import partial
+
+from kerneltest.errors import require
+from kerneltest.io.address import Address
+from kerneltest.io.scratch import Scratch
+from kerneltest.io.source import Source
+from kerneltest.io.sources.sql import SqlSource, adbc_database, identifier
+from kerneltest.io.storage import File
+
+# Seconds. Left alone, the driver waits for ever on a server that does not answer, and for hours on one that vanished.
+_PATIENCE = {"connect_timeout": 10, "keepalives_idle": 30, "keepalives_interval": 10, "keepalives_count": 3}
+_PREPARATION = (
+    "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
+    # Each of these could hand the rows over in another order than the table's.
+    "SET LOCAL enable_indexonlyscan = off",
+    "SET LOCAL synchronize_seqscans = off",
+    "SET LOCAL max_parallel_workers_per_gather = 0",
+    # The transaction rests while a test runs.
+    "SET LOCAL idle_in_transaction_session_timeout = 0",
+)
+_CATALOGUE = """
+    SELECT nspname::text, relname::text, pg_table_is_visible(c.oid), c.oid::int8
+    FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+    WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND nspname !~ '^pg_' AND nspname <> 'information_schema'"""
+_COLUMNS = """
+    SELECT attname::text, typname::text FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
+    WHERE attrelid = {:d} AND attnum > 0 AND NOT attisdropped ORDER BY attnum"""
+# The driver gives other types, such as UUIDs, enums and vectors, as opaque bytes.
+_NATIVE = (
+    "bool int2 int4 int8 float4 float8 date time timestamp timestamptz interval text varchar bytea _float4 _float8"
+)
+_CASTS = dict.fromkeys(_NATIVE.split(), "") | {"money": "::numeric::text"}
+
+
+def open_postgresql(address: Address, scratch: Scratch) -> Source:
+    server = File(replace(address, table=None).label, "", address=address)
+    require("adbc_driver_postgresql", "sql", f"{server.label} is PostgreSQL, which")
+    from adbc_driver_postgresql.dbapi import connect
+
+    given = {*address.options, *(["connect_timeout"] if "PGCONNECT_TIMEOUT" in os.environ else [])}
+    options = [address.query, *(f"{name}={value}" for name, value in _PATIENCE.items() if name not in given)]
+    url = replace(address, query="&".join(filter(None, options))).url("postgresql", address.place)
+    database, cursor = adbc_database(server.label, partial(connect, url, autocommit=True), server.reading, scratch)
+    with database.reading():
+        for statement in _PREPARATION:
+            cursor.execute(statement)
+    schema, table, _, number = database.choose(address.table, _CATALOGUE)
+    described = database.rows(_COLUMNS.format(number))
+    columns = {name: identifier(name) + _CASTS.get(kind, "::text") for name, kind in described}
+    return SqlSource(database, address.table, identifier(schema, table), columns, scratch)

@@ -1,0 +1,52 @@
+"""Arrow's own files and streams."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import pyarrow as pa
+
+from kerneltest.errors import InputError, first_line
+from kerneltest.io.scratch import Scratch
+from kerneltest.io.source import Raw, Source
+from kerneltest.io.storage import File
+from kerneltest.settings import ReadSettings
+
+
+class ArrowFileSource(Source):
+    def __init__(self, file: File, settings: ReadSettings, scratch: Scratch) -> None:
+        self.file, self.scratch = file, scratch
+        with self._opened() as (self.schema, _):
+            super().__init__(file.label, [n for n in self.schema.names if not n.startswith("__index_level_")])
+
+    @contextmanager
+    def _opened(self, fields: Sequence[int] | None = None) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordBatch]]]:
+        options = pa.ipc.IpcReadOptions(included_fields=fields and list(fields))
+        with self.file.reading("Arrow"), self.file.open() as stream:
+            if stream.read_at(6, 0) == b"ARROW1":
+                reader = pa.ipc.open_file(stream, options=options)
+                yield reader.schema, map(reader.get_batch, range(reader.num_record_batches))
+            else:
+                stream.seek(0)
+                reader = pa.ipc.open_stream(stream, options=options)
+                yield reader.schema, reader
+
+    def read(self, names: Sequence[str]) -> Raw:
+        with self._opened(sorted(map(self.schema.get_field_index, names))) as (schema, batches):
+            # Arrow trusts a file's offsets, and would crash on damaged ones.
+            return self.scratch.keep(schema, (batch.validate(full=True) or batch for batch in batches))
+
+
+class StreamSource(Source):
+    """Batches that come once, so every column is kept."""
+
+    def __init__(self, label: str, stream: Any, scratch: Scratch) -> None:
+        try:
+            reader = pa.RecordBatchReader.from_stream(stream)
+            super().__init__(label, reader.schema.names)
+            self.kept = scratch.keep(reader.schema, reader)
+        except (OSError, pa.ArrowException) as error:
+            raise InputError(f"cannot read {label}: {first_line(str(error))}.") from error
+
+    def read(self, names: Sequence[str]) -> Raw:
+        return self.kept
