@@ -11,11 +11,11 @@ import click
 
 from kerneltest.cli.commands import kerneltest
 from kerneltest.cli.output import tell
-from kerneltest.cli.process import EXIT_SIGNALLED, Stopped, leave, take_over
+from kerneltest.cli.process import EXIT_ERROR, EXIT_SIGNALLED, Stopped, leave, take_over
 from kerneltest.errors import InputError, without_secrets
 from kerneltest.result import FAILED, PASSED
 
-EXIT_ERROR, EXIT_CLOSED_PIPE = 2, 141
+EXIT_CLOSED_PIPE = 141
 
 
 def _complain(message: str) -> int:

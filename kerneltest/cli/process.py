@@ -1,5 +1,7 @@
 """Signals, streams and the environment. The command may take these over; the library never does."""
 
+import atexit
+import ctypes
 import os
 import signal
 import sys
@@ -10,7 +12,7 @@ from typing import NoReturn
 
 from kerneltest import temporary
 
-EXIT_SIGNALLED = 128
+EXIT_ERROR, EXIT_SIGNALLED = 2, 128
 # Time to unwind. Python cannot interrupt a library that waits on a pipe or a server.
 _GRACE_SECONDS = 2
 
@@ -50,6 +52,25 @@ def _handle_signals() -> None:
     os.register_at_fork(after_in_child=as_before)
 
 
+def _catch_exits_from_c() -> None:
+    """OpenBLAS calls exit(1) when memory runs out, which would pass for a finding."""
+    libc, armed = ctypes.CDLL(None), [True]
+
+    @ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+    def on_exit(_: object) -> None:
+        if armed:
+            temporary.remove_all()
+            os._exit(EXIT_ERROR)
+
+    def withdraw() -> None:
+        # By the time of an ordinary exit, no Python is left to call.
+        armed.clear()
+        libc["__cxa_finalize"](on_exit)
+
+    libc["__cxa_atexit"](on_exit, None, on_exit)
+    atexit.register(withdraw)
+
+
 def take_over() -> None:
     # A closed stream's number must not pass to the next file that is opened.
     while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:
@@ -62,6 +83,8 @@ def take_over() -> None:
     os.environ.pop("MPLBACKEND", None)
     if os.name == "posix":
         _handle_signals()
+    if sys.platform == "linux" and hasattr(ctypes.CDLL(None), "gnu_get_libc_version"):
+        _catch_exits_from_c()
 
 
 def leave(code: int) -> NoReturn:

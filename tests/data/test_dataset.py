@@ -101,6 +101,39 @@ def test_unreadable_part_is_an_error(folder, scheduler, tmp_path):
             RUNS["indep"](tmp_path, **options)
 
 
+def test_a_cluster_needs_the_same_version_everywhere(folder, scheduler, monkeypatch):
+    from distributed import Client
+
+    def hide():
+        import sys
+
+        sys.modules["hidden"], sys.modules["kerneltest"] = __import__("kerneltest"), None
+
+    def restore():
+        import sys
+
+        sys.modules["kerneltest"] = sys.modules.pop("hidden")
+
+    with Client(scheduler, set_as_default=False) as client:
+        client.run(hide)
+        try:
+            with pytest.raises(InputError, match=r"worker at .* lacks kerneltest"):
+                RUNS["indep"](folder / "parts", scheduler=scheduler)
+        finally:
+            client.run(restore)
+    monkeypatch.setattr("kerneltest.io.cluster.__version__", "9.9")
+    with pytest.raises(InputError, match=r"scheduler at .* has kerneltest 0\..*Install version 9\.9"):
+        RUNS["indep"](folder / "parts", scheduler=scheduler)
+
+
+def test_delta_on_a_cluster(folder, scheduler, tmp_path):
+    import deltalake
+
+    deltalake.write_deltalake(tmp_path, pd.read_parquet(folder / "whole.parquet"))
+    found, expected = RUNS["indep"](tmp_path, scheduler=scheduler), RUNS["indep"](folder / "whole.parquet")
+    assert found.statistic == pytest.approx(expected.statistic, rel=1e-4)
+
+
 def test_unreachable_scheduler(folder, monkeypatch):
     monkeypatch.setattr("kerneltest.io.cluster._CONNECT_SECONDS", 1)
     with socket.socket() as reserved:

@@ -12,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from writers import WRITERS
 
 from kerneltest import InputError, drift, indep
 from kerneltest.io import source
@@ -270,3 +271,46 @@ def test_text_volume_limit(monkeypatch, rng):
     monkeypatch.setattr("kerneltest.io.sampling.MAX_TEXT_BYTES", 100)
     with pytest.raises(InputError, match="bytes of text"):
         indep([f"sentence number {i}" for i in range(20)], rng.random(20))
+
+
+@pytest.mark.parametrize("columns", [["price"], ["price", "size"]])
+@pytest.mark.parametrize("writer", ["pandas.csv", "arrow.csv", "duckdb.csv", "book.xlsx"])
+def test_many_empty_rows_are_missing_values(tmp_path, table, writer, columns):
+    gappy = table[columns].mask(pd.Series(table.index % 4 == 1), axis=0)
+    result = drift(table[columns], WRITERS[writer](pa.Table.from_pandas(gappy), tmp_path))
+    assert result.reject and result.statistic == drift(table[columns], gappy).statistic
+
+
+def test_a_few_empty_rows_and_a_run_at_the_end_are_counted(write, table):
+    result = indep("price", "size", data=write(after_header(table, ",,,") + ",,,\n" * 40))
+    assert (result.n, result.n_dropped) == (60, 0) and "skipped 41 rows with every cell empty" in result.warnings[0]
+
+
+def test_comments_anywhere(write, table):
+    lines = text(table).splitlines()
+    comments = ["# adapted", '# a 5" step', "# 0.9, 1.1, 0.8, 1", "#12.5,1,red,2024-01-01"]
+    content = "\n".join(["# setting"] * 300 + [lines[0], *comments, *lines[1:40], *comments, *lines[40:], "# took 1 s"])
+    assert outcome(write(content)) == outcome(table)
+    colours = table.assign(colour=table.colour.map({"red": "#f00", "dark green": "# 2", "NA": "#N/A"}))
+    assert outcome(write(colours[["colour", "price", "size", "day"]])) == outcome(colours)
+
+
+@pytest.mark.parametrize("separator", ["\t", ","])
+@pytest.mark.parametrize("titles", [{20: '"great item', 50: 'screen 15"'}, {20: '"great', 21: '15"'}, {57: '"great'}])
+@pytest.mark.parametrize("place", [0, 4])
+def test_plain_quotes_never_merge_rows(cli, write, table, separator, titles, place):
+    titled = table.copy()
+    titled.insert(place, "title", [titles.get(index, "plain") for index in range(60)])
+    path = write(text(titled, sep=separator, quoting=3, quotechar="'"))
+    assert cli("indep", path, "--x", "price", "--y", "size").refused(f"line {min(titles) + 2}", "--quoting off")
+    assert outcome(path, quoting="off") == outcome(table)
+
+
+def test_a_cell_that_does_hold_rows(write, table):
+    nested = table.assign(note="a\n1,2,b,2024-01-01,c")
+    assert outcome(write(nested), quoting="on") == outcome(table)
+
+
+def test_a_row_longer_than_a_block(write, table, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK", 1000)
+    assert outcome(write(table.assign(note=["short"] * 50 + ["long " * 1000] * 10))) == outcome(table)

@@ -1,0 +1,187 @@
+"""PostgreSQL and S3, against real servers that these tests start on loopback and stop again."""
+
+import glob
+import logging
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+import traceback
+from contextlib import closing
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.fs
+import pytest
+import writers
+
+from kerneltest import InputError, drift, indep
+from kerneltest.io.address import Address
+
+XY = ("--x", "x", "--y", "y")
+PASSWORD = "s3cr3t:p@ss/w#rd?"
+
+
+def free_port():
+    with closing(socket.socket()) as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def rows(n=200):
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal(n).cumsum()
+    return pa.table({"x": x, "y": x + 5 * rng.standard_normal(n), "flag": rng.random(n) < 0.5})
+
+
+def outcome(data):
+    result = indep("x,flag", "y", data=data, rows="series")
+    return result.n, pytest.approx(result.statistic, rel=1e-6), pytest.approx(result.threshold, rel=1e-5)
+
+
+def assert_refused_in_secret(ran, *words):
+    assert ran.refused(*words) and not any(piece in ran.out + ran.err for piece in ("s3cr3t", "p@ss", "w#rd", "w%23rd"))
+
+
+@pytest.fixture(scope="module")
+def postgresql():
+    """The server's address, after the credentials."""
+    from adbc_driver_postgresql.dbapi import connect
+
+    initdb = shutil.which("initdb") or max(glob.glob("/usr/lib/postgresql/*/bin/initdb"), default=None)
+    if not initdb:
+        pytest.skip("PostgreSQL is not installed, so its tests are skipped")
+    programs, port = os.path.dirname(os.path.realpath(initdb)), free_port()
+    with tempfile.TemporaryDirectory() as folder:
+        # It refuses to run as root.
+        user = {"user": "nobody", "cwd": folder} if os.geteuid() == 0 else {}
+        if user:
+            shutil.chown(folder, "nobody")
+        with open(f"{folder}/password", "w") as file:
+            file.write(PASSWORD)
+        login = ["-U", "ann", "-A", "scram-sha-256", f"--pwfile={folder}/password"]
+        setup = [initdb, "-D", f"{folder}/data", "--no-sync", "-E", "UTF8", "--locale=C", *login]
+        subprocess.run(setup, check=True, capture_output=True, **user)
+        command = [f"{programs}/postgres", "-D", f"{folder}/data", "-F", "-h", "127.0.0.1", "-p", str(port), "-k", ""]
+        with subprocess.Popen(command, stderr=subprocess.DEVNULL, **user) as server:
+            try:
+                ready = [f"{programs}/pg_isready", "-q", "-h", "127.0.0.1", "-p", str(port)]
+                while subprocess.run(ready).returncode:
+                    assert server.poll() is None
+                    time.sleep(0.05)
+                place = f"127.0.0.1:{port}/postgres"
+                url = Address.of(f"postgresql://ann:{PASSWORD}@{place}").url("postgresql", place)
+                with connect(url, autocommit=True) as connection, connection.cursor() as cursor:
+                    cursor.adbc_ingest("orders", rows())
+                    for statement in filter(str.strip, SCHEMA.split(";\n")):
+                        cursor.execute(statement)
+                yield place
+            finally:
+                server.send_signal(signal.SIGINT)
+
+
+SCHEMA = """
+CREATE INDEX ON orders (x, flag, y);
+VACUUM ANALYZE orders;
+ALTER DATABASE postgres SET enable_seqscan = off;
+CREATE SCHEMA old;
+CREATE VIEW old."o""; DROP TABLE orders; --" AS SELECT * FROM orders OFFSET 50;
+CREATE TYPE mood AS ENUM ('glad', 'sad');
+CREATE TABLE kinds AS SELECT
+    (k % 7 / 4.0)::numeric(9, 2) AS price, (CASE WHEN k % 3 = 0 THEN 'sad' ELSE 'glad' END)::mood AS mood,
+    ('00000000-0000-0000-0000-00000000000' || k % 4)::uuid AS shop, ARRAY[k % 5, k % 2] AS vector,
+    to_timestamp(k % 9 * 86400) AS moment, k % 6 * interval '1 hour' AS wait
+    FROM generate_series(0, 59) k;
+CREATE VIEW lost AS SELECT random() AS x, CASE WHEN k < 150000 THEN random()
+    ELSE pg_terminate_backend(pg_backend_pid() + 0 * k)::int END AS y FROM generate_series(1, 300000) k;
+CREATE SEQUENCE tickets;
+CREATE VIEW writing AS SELECT nextval('tickets') AS x, y FROM orders;
+"""
+
+
+def test_postgresql_gives_the_rows_as_stored(postgresql, monkeypatch):
+    server = f"postgresql://ann:{PASSWORD}@{postgresql}"
+    assert outcome(f"{server}#orders") == outcome(rows())
+    assert outcome(f'{server}#old.o"; DROP TABLE orders; --') == outcome(rows()[50:])
+    same = {
+        "price": [k % 7 / 4 for k in range(60)],
+        "mood": ["glad" if k % 3 else "sad" for k in range(60)],
+        "shop": [f"00000000-0000-0000-0000-00000000000{k % 4}" for k in range(60)],
+        "vector": [[k % 5, k % 2] for k in range(60)],
+        "moment": pa.array([k % 9 * 86400 for k in range(60)], pa.timestamp("s")),
+        "wait": pa.array([k % 6 * 3600 for k in range(60)], pa.duration("s")),
+    }
+    result = drift(pa.table(same), f"{server}#kinds", x=list(same), rows="independent")
+    assert result.statistic < 1e-12 and not result.reject and len(result.settings["kinds"]) == 6
+    monkeypatch.setenv("PGPASSWORD", PASSWORD)
+    assert outcome(f"postgres://ann@{postgresql}#public.orders") == outcome(rows())
+
+
+def test_postgresql_failures_name_the_cause_and_never_the_password(postgresql, cli, tmp_path):
+    server = f"postgresql://ann:{PASSWORD}@{postgresql}"
+    for name, words in {
+        f"postgresql://ann:{PASSWORD}x@{postgresql}#orders": ["password authentication failed"],
+        f"postgresql://{postgresql}?user=ann&password=s3cr3t#orders": ["password authentication failed"],
+        f"postgresql://ann:s3cr3t@127.0.0.1:{free_port()}/shop#orders": ["refused"],
+        f"{server}?colour=red#orders": ["colour"],
+        f"{server}#order": ["no table 'order'", "Did you mean 'orders'"],
+        server: ["tables", "after a #"],
+        f"{server}#lost": ["cannot read", "connection"],
+        f"{server}#writing": ["read-only"],
+    }.items():
+        assert_refused_in_secret(cli("indep", name, *XY), *words)
+        with pytest.raises(InputError) as caught:
+            indep("x", "y", data=name)
+        assert "s3cr3t" not in "".join(traceback.format_exception(caught.value))
+    check = '[[check]]\nname = "{1}"\ntest = "indep"\ndata = "{0}#{1}"\nx = "x"\ny = "y"\nfail_if = "not-rejected"\n'
+    (tmp_path / "gate.toml").write_text("".join(check.format(server, name) for name in ("lost", "absent", "orders")))
+    ran = cli("check", tmp_path / "gate.toml", "--json", "--junit", tmp_path / "j", "--markdown", tmp_path / "m")
+    assert ran.code == 2 and ran.out.count('"status": "error"') == 3
+    assert "s3cr3t" not in ran.out + ran.err + (tmp_path / "j").read_text() + (tmp_path / "m").read_text()
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        [f"mysql://ann:{PASSWORD}@127.0.0.1/shop#orders", *XY],
+        ["https://127.0.0.1/t.csv?X-Amz-Signature=s3cr3t", *XY],
+        ["host=127.0.0.1 password=s3cr3t", *XY],
+        ["t.csv", f"postgresql://ann:{PASSWORD}@127.0.0.1/shop", *XY],
+        ["t.csv", *XY, "--alpha", f"postgresql://ann:{PASSWORD}{'x' * 40}@127.0.0.1/shop"],
+    ],
+)
+def test_a_password_in_the_wrong_place(cli, arguments):
+    assert_refused_in_secret(cli("indep", *arguments))
+
+
+def test_s3(cli, tmp_path, monkeypatch):
+    from moto.server import ThreadedMotoServer
+
+    endpoint = f"127.0.0.1:{(port := free_port())}"
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    keys = {"ACCESS_KEY_ID": "key", "SECRET_ACCESS_KEY": "s3cr3t", "EC2_METADATA_DISABLED": "true"}
+    for name, value in (keys | {"ENDPOINT_URL": f"http://{endpoint}", "REGION": "us-east-1"}).items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+    table, folder = rows(), tmp_path / "shop"
+    folder.mkdir()
+    for name in ("arrow.parquet", "pandas.tsv.gz", "duckdb.jsonl", "file.arrow", "book.xlsx", "shop.sqlite", "delta"):
+        writers.WRITERS[name](table, folder)
+    writers.in_parts(table, folder, "arrow.parquet", 11)
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)
+    (server := ThreadedMotoServer("127.0.0.1", port, verbose=False)).start()
+    try:
+        store = pyarrow.fs.S3FileSystem(endpoint_override=endpoint, scheme="http", allow_bucket_creation=True)
+        store.create_dir("shop")
+        pyarrow.fs.copy_files(str(folder), "shop", destination_filesystem=store, use_threads=False)
+        for name in (*os.listdir(folder), "11*/part.*", "book.xlsx#Orders"):
+            assert outcome(f"s3://shop/{name}") == outcome(table), name
+        address = f"s3://key:{PASSWORD}@shop/{{}}?endpoint_override={endpoint}&scheme=http&region=us-east-1"
+        assert outcome(address.format("delta")) == outcome(table)
+        for name, cause in {"absent.csv": "No such file", "*.orc": "no file matches"}.items():
+            assert_refused_in_secret(cli("indep", address.format(name), *XY), cause)
+    finally:
+        server.stop()
