@@ -15,8 +15,8 @@ KEY, SOURCE = "\0key", "\0source"
 
 
 def folded(name: str) -> str:
-    """Names match whatever their letter case and spacing."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
+    """Names match whatever their letter case and spacing, and with or without the # that NumPy puts before a header."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split()).removeprefix("# ")
 
 
 @dataclass(frozen=True)

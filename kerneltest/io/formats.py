@@ -36,7 +36,7 @@ class Format:
 
 
 PARQUET = Format("Parquet", "parquet parq pq", rb"PAR1[\x00\x15]", "parquet:open_parquet")
-ARROW = Format("Arrow", "arrow arrows feather ipc", rb"ARROW1\0\0|\xff{4}", "streams:ArrowFileSource")
+ARROW = Format("Arrow", "arrow arrows feather ipc", rb"ARROW1\0\0|\xff{4}", "arrow:ArrowFileSource")
 JSON_LINES = Format(
     "JSON Lines",
     "jsonl ndjson json",

@@ -90,7 +90,7 @@ class NumberStyle:
 @dataclass(frozen=True)
 class NumberGuess:
     style: NumberStyle
-    # Which of the strings are numbers in that style.
+    # Which of the strings are numbers, with either mark. A column that mixes the marks is then refused.
     readable: Array
     # A value that can be read in two ways, if nothing settles which.
     ambiguous: str | None = None
@@ -109,7 +109,7 @@ def guess_numbers(distinct: pa.Array, file_decimal: str | None, forced: str | No
         ambiguous = distinct[int(np.argmax(unsure))].as_py() if unsure.any() else None
     signs = _currencies(distinct.filter(point | comma))
     currency = max(Counter(signs[signs != ""].tolist()).items(), key=lambda item: item[1], default=("", 0))[0]
-    return NumberGuess(NumberStyle(decimal or ".", unit, currency), comma if decimal == "," else point, ambiguous)
+    return NumberGuess(NumberStyle(decimal or ".", unit, currency), point | comma, ambiguous)
 
 
 def _shared_unit(distinct: pa.Array) -> str:

@@ -1,6 +1,7 @@
 """From whatever the user names, to a Source: a path, a glob, an address, standard input or values in memory."""
 
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, nullcontext
@@ -36,8 +37,9 @@ def open_table(table: Any, settings: ReadSettings, cleanup: ExitStack, label: st
         from kerneltest.io.sources.postgresql import open_postgresql
 
         return open_postgresql(address, scratch)
-    if table == "-" or (os.path.exists(text) and not os.path.isfile(text) and not os.path.isdir(text)):
-        # Readers seek and read twice, which a pipe does not allow.
+    # Readers seek and read twice, which a pipe does not allow. Nor can Arrow open a name that is not UTF-8.
+    openable = os.path.isfile(text) and not re.search(r"[\udc80-\udcff]", os.path.abspath(text))
+    if table == "-" or (os.path.exists(text) and not openable and not os.path.isdir(text)):
         pipe = File.local(text, "standard input" if table == "-" else text)
         return open_file(scratch.file(_piped(pipe, table == "-"), pipe.label, pipe.suffix), settings, scratch)
     file, name = _in_store(address) if address else _on_disk(text)

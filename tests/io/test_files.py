@@ -87,6 +87,8 @@ VARIANTS = {
         text(t).replace("red", "l’ét\u00e9", 5).replace("red", "l'e\u0301te\u0301")
     ),
     "trailing separators": lambda t: text(t).replace("\n", ",\n"),
+    "files joined end to end": lambda t: text(t[:30]) + text(t[30:]),
+    "header behind a #": lambda t: "# " + text(t),
     "index column": lambda t: t.to_csv(),
     **{
         f"dates as {spelling}": lambda t, spelling=spelling: text(t, date_format=spelling)
@@ -304,6 +306,11 @@ def test_plain_quotes_never_merge_rows(cli, write, table, separator, titles, pla
     path = write(text(titled, sep=separator, quoting=3, quotechar="'"))
     assert cli("indep", path, "--x", "price", "--y", "size").refused(f"line {min(titles) + 2}", "--quoting off")
     assert outcome(path, quoting="off") == outcome(table)
+
+
+def test_two_decimal_marks_in_one_column(cli, write, table):
+    mixed = text(table[:30], sep=";") + text(table[30:], sep=";", decimal=",", header=False)
+    assert cli("indep", write(mixed), "--x", "price", "--y", "colour").refused("is not a number")
 
 
 def test_a_cell_that_does_hold_rows(write, table):

@@ -150,6 +150,7 @@ def test_json_lines_with_late_keys_and_mixed_types(cli, write, table, monkeypatc
     assert outcome(path, "late") == outcome(table[60:])
     assert "Left out nested" in scan(path).warnings[0]
     assert cli("indep", write("\n".join(lines)[:-9], "cut.jsonl"), *XY).refused("line 120", "JSON")
+    assert cli("indep", write(json.dumps(table.to_pydict()), "one.json"), *XY).refused("one JSON object")
     assert cli("indep", write(json.dumps(rows), "array.json"), *XY).refused("line 1", "JSON Lines")
 
 
@@ -229,11 +230,12 @@ def test_stored_types_are_read_as_what_they_are(write, table, rng):
     ids = [uuid.UUID(int=int(k) * 2**100 + 7) for k in rng.integers(4, size=120)]
     frame = table.to_pandas().assign(code=pd.Categorical(rng.integers(3, size=120)), id=list(map(str, ids)))
     frame = frame.assign(wait=pd.to_timedelta(rng.integers(-(10**6), 10**6, 120), "s")).rename_axis("row")
+    frame["month"] = pd.PeriodIndex([None, *rng.choice(["2024-01", "2024-07"], 119)], freq="M")
     stored = pa.Table.from_pandas(frame).set_column(3, "id", pa.array([own.bytes for own in ids], pa.binary(16)))
     pq.write_table(stored, path := write("", "t.parquet"))
     assert indep("code,id,row", "y", data=path).settings["kinds"]["code"] == "category"
     assert outcome(path, "code,id,row") == outcome(frame, "code,id,row")
-    assert drift(path, write(frame.to_csv()), x="code,id,row,wait").statistic < 1e-12
+    assert drift(path, write(frame.to_csv()), x="code,id,row,wait,month").statistic < 1e-12
     far = pa.array(np.where(rng.random(120) < 0.5, 253402300799999999, -(6 * 10**16)), pa.timestamp("us"))
     pq.write_table(pa.table({"end": far}), path, use_deprecated_int96_timestamps=True)
     assert "0068-" in json.dumps(drift(path, pa.table({"end": far.sort()[:20]}), x="end").to_dict())

@@ -21,7 +21,7 @@ from kerneltest.settings import ReadSettings
 # Bytes parsed at a time, for each thousand columns. Arrow reads 32 such blocks ahead.
 BLOCK = 2_000_000
 _TOTAL = r"^\s*(?i:(grand )?(totals?|sum):?)\s*$"
-_ROLES = {b"e": "with every cell empty", b"#": "starting with #", b"t": "of totals"}
+_ROLES = {b"e": "with every cell empty", b"#": "starting with #", b"t": "of totals", b"h": "repeating the header"}
 _QUOTES = "If a quote is unclosed, close it; if quotes are plain characters, pass --quoting off"
 # More empty rows among the data could be an outage, and enough for a test to find.
 _FEW_EMPTY_ROWS = 5
@@ -109,9 +109,10 @@ class DelimitedSource(Source):
                 raise InputError(f"{self.file.line_of(cell)}: {cause}. {_QUOTES}.")
 
     def _roles_of(self, batch: pa.RecordBatch) -> Array:
-        """For each row, whether it looks empty, like a comment or like totals."""
+        """For each row, whether it looks empty, or like a comment, totals or the header."""
         roles = np.zeros(len(batch), "S1")
-        odd = np.flatnonzero(matches(batch[0].fill_null(""), rf"^\s*(#|$)|{_TOTAL}"))
+        header = pc.equal(batch[0], self.layout.names[0]).fill_null(False).to_numpy(False)
+        odd = np.flatnonzero(matches(batch[0].fill_null(""), rf"^\s*(#|$)|{_TOTAL}") | header)
         cells = pa.concat_arrays(batch.take(odd).columns)
         blank, first = ~matches(cells, r"[^\s\x1a]").reshape(batch.num_columns, -1), cells[: len(odd)]
         several = len(self.names) > 1
@@ -119,15 +120,18 @@ class DelimitedSource(Source):
         comment = matches(first, "^#") & ~matches(first, "^#[A-Z/0]+[!?A]$") & any(self.layout.numeric[:1])
         comment |= matches(first, "^# ") & blank[1:].all(axis=0) & several
         empty = blank.all(axis=0) & (several | ~matches(first, "^$"))
-        roles[odd] = np.select([empty, comment, matches(first, _TOTAL) & several], list(_ROLES), b"")
+        header = (self.layout.names == cells.fill_null("").to_numpy(False).reshape(blank.shape).T).all(axis=1) & several
+        roles[odd] = np.select([empty, comment, matches(first, _TOTAL) & several, header], list(_ROLES), b"")
         return roles
 
     def _layout_rows(self, roles: Array) -> Array:
-        empty, comment, total = (roles == role for role in _ROLES)
+        empty, comment, total, header = (roles == role for role in _ROLES)
         at_end = np.logical_and.accumulate((roles != b"")[::-1])[::-1]
         empty &= at_end | (np.sum(empty & ~at_end) <= _FEW_EMPTY_ROWS)
         total &= at_end & (total.sum() == 1)
-        for count, what in zip((empty.sum(), comment.sum() + self._comments, total.sum()), _ROLES.values()):
+        for count, what in zip(
+            (empty.sum(), comment.sum() + self._comments, total.sum(), header.sum()), _ROLES.values()
+        ):
             if count:
                 self.note(f"skipped {count:,} row{'s' * int(count > 1)} {what}.")
-        return np.flatnonzero(empty | comment | total)
+        return np.flatnonzero(empty | comment | total | header)

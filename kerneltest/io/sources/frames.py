@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from kerneltest.errors import InputError, quoted
+from kerneltest.errors import InputError, first_line, quoted
 from kerneltest.io.arrow_types import plain, value_type
 from kerneltest.io.scratch import Scratch
 from kerneltest.io.source import Raw, Source
-from kerneltest.io.sources.streams import StreamSource
+from kerneltest.io.sources.arrow import StreamSource
 
 _SIZE_ATTRIBUTES = ("nbytes", "estimated_size", "memory_usage")
 
@@ -49,7 +49,10 @@ def _check_pairing(arguments: Iterable[tuple[Any, Any]]) -> None:
 
 
 def _arrow_columns(value: Any, stem: str) -> list[tuple[str, Any]]:
-    rows = pa.chunked_array(value if hasattr(value, "__arrow_c_stream__") else [pa.array(value)])
+    try:
+        rows = pa.chunked_array(value if hasattr(value, "__arrow_c_stream__") else [pa.array(value)])
+    except (OSError, pa.ArrowException) as error:
+        raise InputError(f"Arrow cannot read this {type(value).__name__}: {first_line(str(error))}.") from error
     if pa.types.is_struct(rows.type):
         return list(zip((field.name for field in rows.type), rows.flatten()))
     return [(getattr(value, "name", None) or stem, rows)]

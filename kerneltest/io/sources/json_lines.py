@@ -70,6 +70,8 @@ def open_json_lines(file: File, settings: ReadSettings, scratch: Scratch) -> Sou
         MAX_COLUMNS // 10, 50 * max(map(len, records), default=0)
     ):
         raise InputError(f"{file.label} has {len(keys):,} keys in its first {len(records):,} lines, so it is no table.")
+    if len(records) == 1 and all(isinstance(value, dict | list) for value in records[0].values()):
+        raise InputError(f"{file.label} is one JSON object. Only JSON Lines are read, a row a line.")
     chunks, lines = [], 0
     for text in track(file.text(settings.encoding, CHUNK), "Parsing", 0):
         table = _parsed(file.label, lines, text)

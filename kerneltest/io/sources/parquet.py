@@ -34,6 +34,14 @@ def _opened(file: File, **options: Any) -> Iterator[pq.ParquetFile]:
         )
 
 
+def _spelt_periods(ordinals: pa.Array, kind: str) -> pa.Array:
+    import pandas as pd
+
+    numbers = getattr(ordinals, "storage", ordinals).fill_null(pd.NaT.value).to_numpy()
+    spelt = np.asarray(pd.arrays.PeriodArray(numbers, dtype=kind).astype(str), object)
+    return pa.array(spelt, pa.string(), mask=numbers == pd.NaT.value)
+
+
 @dataclass(frozen=True)
 class _RowGroups:
     file: File
@@ -42,9 +50,10 @@ class _RowGroups:
     rows: int
     step: int
     names: Sequence[str]
-    # What pandas notes beside the columns: an index that counts evenly, and which numbers are categories.
+    # What pandas notes beside the columns: an index that counts evenly, and which numbers are categories or periods.
     ranges: Mapping[str, tuple[int, int]]
     categorical: frozenset[str]
+    periods: Mapping[str, str]
 
     def __call__(self) -> Iterator[tuple[int, pa.Table]]:
         position, stored = self.start, [name for name in self.names if name not in self.ranges]
@@ -53,6 +62,7 @@ class _RowGroups:
             for batch in parquet.iter_batches(step, self.groups, stored, use_threads=False):
                 columns = dict(zip(batch.schema.names, batch.columns))
                 columns |= {name: columns[name].dictionary_encode() for name in self.categorical}
+                columns |= {name: _spelt_periods(columns[name], kind) for name, kind in self.periods.items()}
                 for name, (first, stride) in self.ranges.items():
                     columns[name] = first + stride * (position + np.arange(len(batch)))
                 yield position, plain(pa.table({name: columns[name] for name in self.names}))
@@ -94,10 +104,13 @@ class ParquetSource(Source):
         self.group_rows = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
         self.ranges: dict[str, tuple[int, int]] = {}
         self.categorical: set[str] = set()
+        self.periods: dict[str, str] = {}
         # A tool that rewrites the file may leave this note damaged or out of date.
         with suppress(ValueError, KeyError, TypeError):
             noted = self.schema.pandas_metadata
             self.categorical = {own["field_name"] for own in noted["columns"] if own["pandas_type"] == "categorical"}
+            kinds = {own["field_name"]: str(own["numpy_type"]) for own in noted["columns"]}
+            self.periods = {name: kind for name, kind in kinds.items() if kind.startswith("period[")}
             for index in (own for own in noted["index_columns"] if isinstance(own, dict) and own["name"] is not None):
                 fits = len(range(index["start"], index["stop"], index["step"])) == metadata.num_rows
                 if fits and str(index["name"]) not in self.schema.names:
@@ -109,7 +122,12 @@ class ParquetSource(Source):
         types = {name: pa.int64() if name in self.ranges else self.schema.field(name).type for name in names}
         categorical = frozenset(n for n in names if n in self.categorical and pa.types.is_primitive(types[n]))
         types |= {name: pa.dictionary(pa.int32(), value_type(types[name])) for name in categorical}
-        schema = plain_schema(pa.schema(types))
+        periods = {
+            n: self.periods[n]
+            for n, own in types.items()
+            if n in self.periods and getattr(own, "storage_type", own) == pa.int64()
+        }
+        schema = plain_schema(pa.schema(types | dict.fromkeys(periods, pa.string())))
         ranges = {name: own for name, own in self.ranges.items() if name in types}
         step = block_length(schema, sum(self.group_rows))
         parts, position, groups, rows = [], 0, [], 0
@@ -117,7 +135,7 @@ class ParquetSource(Source):
             groups.append(group)
             rows += count
             if rows and (rows >= BLOCK_ROWS or group == len(self.group_rows) - 1):
-                parts.append(_RowGroups(self.file, groups, position, rows, step, names, ranges, categorical))
+                parts.append(_RowGroups(self.file, groups, position, rows, step, names, ranges, categorical, periods))
                 groups, rows, position = [], 0, position + rows
         return Raw(schema, parts, position)
 

@@ -68,7 +68,8 @@ class PartsSource(Source):
         whole = Source(label, list(sources[0].names))
         headers = dict.fromkeys((*source.names, *partition) for source, partition in zip(sources, partitions))
         for names in (names for names in headers if list(names) != whole.names):
-            new = [name for name in dict.fromkeys(names) if name not in whole.names and not whole.find(name)]
+            known = set(whole.names)
+            new = [name for name in dict.fromkeys(names) if name not in known and not whole.find(name)]
             whole = Source(label, whole.names + new) if new else whole
         marks = {source.decimal for source in sources} - {None}
         super().__init__(
