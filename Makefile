@@ -9,7 +9,7 @@ demo: $(VENV)/.installed-plot
 	$(BIN)/kerneltest indep sample_data/ring.csv --x x --y y
 
 test: $(VENV)/.installed-test
-	$(BIN)/pytest -q -n auto --maxprocesses 4
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 lint: $(VENV)/.installed-lint
 	$(BIN)/ruff check .

@@ -197,6 +197,9 @@ def cases():
         ("Pareto(1)", lambda rng: rng.pareto(1, (2, 500))),
     ):
         found[f"drift: {label}, 500 and 500 rows"] = Case(lambda rng, draw=draw: plain(*draw(rng)), kerneltest.drift)
+    found["indep --given: three AR(0.9) series, n = 150"] = Case(
+        lambda rng: plain(*(autoregressive(rng, 150) for _ in range(3))), kerneltest.indep
+    )
     found["scan: any of 190 pairs, n = 50"] = Case(
         lambda rng: plain(rng.standard_normal((50, 20))), kerneltest.scan, 300
     )

@@ -111,7 +111,7 @@ OTHERS = {
     "interaction clusters": by_cluster(partial(interaction, bandwidth=1, rank=3), 3),
     "given a sine": confounded(lambda z: 2 * np.sin(4 * z)),
     "given five columns": confounded(lambda z: z / 2, 5, 60),
-    "given, series": lambda rng: indep(*(autoregressive(rng, 150) for _ in range(3)), **FEW),
+    "given, series": lambda rng: indep(*(autoregressive(rng, 150, 0.7) for _ in range(3)), **FEW),
     "2|1 split": split(2, 1),
     "2|2 split": split(2, 2),
     "drift, a small new day": lambda rng: drift(days(rng, 0, 30, 40), days(rng, 30, 1, 5), group="day", **FEW),
