@@ -14,7 +14,7 @@ from kerneltest.commands import COMMANDS, Request
 from kerneltest.errors import InputError, quoted, suggestion
 from kerneltest.io.address import Address
 from kerneltest.io.opening import open_table
-from kerneltest.io.source import TEXT_OPTIONS, Source, UnevenColumn
+from kerneltest.io.source import TEXT_OPTIONS, Source
 from kerneltest.models.lookup import model_files
 from kerneltest.nulls.pvalues import holm
 from kerneltest.ordering.ways import corrected
@@ -143,13 +143,11 @@ class _Tables:
                     with suppress(InputError):
                         wanted += source.select([own.key, *(name for names in variables.values() for name in names)])
             try:
-                with suppress(UnevenColumn):
-                    if wanted:
-                        source.raw(list(dict.fromkeys(wanted)))
+                if wanted:
+                    source.raw(list(dict.fromkeys(wanted)))
             except InputError:
-                # The next check opens it afresh, as a connection may be broken.
-                del self.opened[key]
-                raise
+                # Each check then reads its own columns, and over a new connection if this one is broken.
+                self.opened[key] = open_table(path, reading, self.cleanup)
         return self.opened[key]
 
 

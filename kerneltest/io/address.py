@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl, quote, unquote
 
 # People paste passwords as they are, so the credentials reach to the last @ before the options.
 _URL = re.compile(
-    r"(?P<scheme>[a-z][\w+.-]+)://(?:(?P<login>[^/:@]*:(?:(?!\?\w+=).)*|[^/]*)@)?"
+    r"(?P<scheme>[a-z][\w+.-]+)://(?:(?P<login>[^/:@]*:(?:(?!\?\w+=).)*|[^/?]*|[^/:?]*:(?!\d+[/?,#]).*)@)?"
     r"(?P<place>[^#]*?)(?:\?(?P<query>\w+=.*?))?(?:#(?P<table>[^#&]*))?",
     re.IGNORECASE | re.DOTALL,
 )

@@ -14,7 +14,7 @@ from kerneltest.data.parallel import Mapper
 from kerneltest.data.ties import with_twins_tied
 from kerneltest.errors import InputError, listing
 from kerneltest.io.agreement import Pair, Surveyed, read_alike, type_name
-from kerneltest.io.kinds import EMPTY, UNSUPPORTED, Reading
+from kerneltest.io.kinds import EMPTY, EXACT_INTEGERS, KEPT_APART, UNSUPPORTED, Reading
 from kerneltest.io.load import Loaded, Names, check_kind_options, require_rows, untestable
 from kerneltest.io.source import Source
 from kerneltest.io.survey import Survey
@@ -34,7 +34,8 @@ def _is_counter(data: Dataset, name: str) -> bool:
     steps, span = np.diff(values), float(np.ptp(values)) + 1
     if values.min() > 1e9 and span > 1 and (steps >= 0).all() and re.search(r"(?i)time|date|epoch|_at$|ts$", name):
         return True
-    if (values % 1).any() or len(np.unique(values)) < len(values):
+    unique = KEPT_APART if np.abs(values).max() > EXACT_INTEGERS else 1
+    if (values % 1).any() or len(np.unique(values)) < unique * len(values):
         return False
     ordered = (steps > 0).all() or (steps < 0).all()
     too_dense_for_chance = len(values) ** 2 > 20 * span

@@ -36,7 +36,8 @@ def other_columns(
     ends = dict.fromkeys(source.names[:_END_COLUMNS] + source.names[-_END_COLUMNS:])
     names = [name for name in ends if name not in known and source.names.count(name) == 1]
     blocks, columns = [], []
-    with suppress(UnevenColumn):
+    # In Parquet, one column can be damaged or too large alone. Elsewhere a failure is the whole table's.
+    with suppress(InputError if source.shareable else UnevenColumn):
         parts = source.raw(names, remote=mapper is not None).parts if names else []
         blocks = [
             block for own in (mapper or thread_map)(partial(_at, positions - offset, names), parts) for block in own

@@ -24,6 +24,8 @@ UNTESTABLE = {
 }
 # Up to here, floating point holds every whole number.
 EXACT_INTEGERS = 2**53
+# A few neighbours may merge, as two trades in one microsecond do, without harm to their ranks.
+KEPT_APART = 0.9
 _UNSPACED_SENTENCE = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}].{5}"
 _INFINITE = r"(?i)^[-+]?(inf|infinity|∞)$"
 
@@ -123,7 +125,7 @@ def exactly(reading: Reading, present: pa.Array) -> Reading:
         return reading
     whole = sorted(set(map(int, present.to_pylist())))
     for origin in (0, whole[len(whole) // 2]):
-        if len({float(value - origin) for value in whole}) == len(whole):
+        if len({float(value - origin) for value in whole}) >= KEPT_APART * len(whole):
             return replace(reading, origin=origin if max(whole[-1], -whole[0]) > EXACT_INTEGERS else None)
     return Reading(ID if len(whole) == len(present) else CATEGORY)
 

@@ -56,7 +56,7 @@ class Scratch:
         for block in _blocks(schema, track(batches, label, 0)):
             self._held += block.nbytes
             # The memory is shared with the typed copy of the same rows.
-            in_memory = self._held <= min(source.MEMORY_BYTES, 16 * source.MEMORY_CELLS) / 2
+            in_memory = self._held <= source.MEMORY_BYTES / 2
             parts.append(partial(iter, [(rows, block)]) if in_memory else self._spill(block, rows))
             rows += len(block)
         return Raw(plain_schema(schema), parts, rows)

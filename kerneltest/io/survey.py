@@ -125,7 +125,8 @@ class Survey:
         if settings.group and reading.kind in (UNSUPPORTED, EMBEDDING):
             raise InputError(f"--group needs labels, and {quoted(name)} holds none.")
         if settings.time:
-            return reading
+            # Two tables' times share one axis.
+            return replace(reading, origin=None)
         if self.raw.rows > SAMPLE_ROWS:
             return Reading(CLUSTER)
         return self.with_labels({name: Reading(CATEGORY)})[name]
@@ -172,7 +173,7 @@ class Survey:
         others = partial(other_columns, self.source, known, self.settings, remote, offset)
         moved = (
             f"{stored} is shown less {reading.origin}, as floating point could not tell its values apart."
-            for name, (stored, reading) in readings.items()
-            if reading.origin and name != KEY and not offset
+            for stored, reading in readings.values()
+            if reading.origin and not offset
         )
         return replace(data, notes=[*self.source.notes, *moved], other_columns=others)

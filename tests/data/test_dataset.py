@@ -53,6 +53,7 @@ def scheduler():
 def streaming(monkeypatch):
     def start():
         monkeypatch.setattr(source, "MEMORY_CELLS", 1)
+        monkeypatch.setattr(source, "MEMORY_BYTES", 1)
         monkeypatch.setattr(parquet, "BLOCK_ROWS", 3000)
         monkeypatch.setattr(delimited, "BLOCK", 400_000)
 

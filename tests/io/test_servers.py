@@ -143,6 +143,13 @@ def test_postgresql_failures_name_the_cause_and_never_the_password(postgresql, c
     assert "s3cr3t" not in ran.out + ran.err + (tmp_path / "j").read_text() + (tmp_path / "m").read_text()
 
 
+@pytest.mark.parametrize("password", [PASSWORD, "a?b=c/d", "12/34", "two words", "%41@"])
+def test_an_address_is_shown_without_its_password(password):
+    address = Address.of(f"postgresql://ann:{password}@db.example:5432/shop?sslmode=require#orders")
+    assert (address.label, address.options) == ("postgresql://db.example:5432/shop#orders", {"sslmode": "require"})
+    assert Address.of("postgresql://db.example:5432/shop?password=a@b#t").label == "postgresql://db.example:5432/shop#t"
+
+
 @pytest.mark.parametrize(
     "arguments",
     [

@@ -258,6 +258,16 @@ def test_integers_past_floating_point(table, kind):
         kerneltest.gof("x", "normal", data=huge)
 
 
+def test_huge_clocks_and_ids_with_a_few_close_neighbours(rng):
+    def batch(first):
+        stamps = np.sort(first + rng.integers(2**55, size=200))
+        stamps[1] = stamps[0] + 1
+        return pd.DataFrame({"order_id": stamps, "x": rng.random(200), "y": rng.random(200)})
+
+    assert list(drift(batch(2**60), batch(2**61)).details["left_out"]) == ["order_id"]
+    assert indep("x", "y", data=batch(2**60), time="order_id").n == 200
+
+
 def test_columns_that_cannot_be_tested(rng):
     odd = {"uneven": [[1] * (1 + k % 3) for k in range(60)], "raw": [b"\xc8", b"a"] * 30, "nested": [{"a": 1}] * 60}
     table = pa.table(

@@ -96,6 +96,8 @@ def _is_word(record: _Record) -> bool:
 
 def _is_units_row(record: _Record, below: list[_Record]) -> bool:
     """Words in every numeric column, directly under the header."""
+    if record.numeric:
+        return False
     fields = [
         cell
         for field, cell in enumerate(record.cells)
@@ -103,9 +105,9 @@ def _is_units_row(record: _Record, below: list[_Record]) -> bool:
     ]
     words = [cell for cell in fields if cell.lower() not in MISSING_WORDS]
     # One word could be a typing error, unless it is bracketed or the rest of the row is blank.
-    blank = all(cell in ("", "-", *words) for cell in record.cells) and len(record.cells) > 1 and record.filled > 0
+    blank = set(record.cells) <= {"", "-", *words} and len(record.cells) > 1 and record.filled > 0
     plausible = len(words) > 1 or blank or any(word[0] in "[(" for word in words)
-    return plausible and not record.numeric and not any(word.lower().lstrip("+-").startswith("inf") for word in words)
+    return plausible and not any(word.lower().lstrip("+-").startswith("inf") for word in words)
 
 
 def _head(file: File, settings: ReadSettings) -> list[str]:
