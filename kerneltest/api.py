@@ -12,10 +12,12 @@ from numpy.typing import ArrayLike
 from kerneltest.commands import COMMANDS
 from kerneltest.errors import InputError
 from kerneltest.gate import read_gate, run_gate
+from kerneltest.history.baseline import Baseline
 from kerneltest.io.sources.frames import gather
 from kerneltest.methods.drift.details import DriftDetails
 from kerneltest.methods.fsic.details import FsicDetails
 from kerneltest.methods.gof.details import GofDetails
+from kerneltest.methods.history.details import Backtest
 from kerneltest.methods.indep.details import IndepDetails
 from kerneltest.methods.interaction.details import InteractionDetails
 from kerneltest.result import Result, Results
@@ -41,6 +43,7 @@ Bandwidth: TypeAlias = float | Literal["auto", "median"]
 Scaling: TypeAlias = Literal["normal-scores", "standard", "none"]
 Approximation: TypeAlias = Literal["auto", "cholesky", "nystrom", "fourier"]
 Quoting: TypeAlias = Literal["auto", "on", "off"]
+Period: TypeAlias = Literal["hour", "day", "week", "month"]
 _Arguments = ParamSpec("_Arguments")
 _Returned = TypeVar("_Returned")
 
@@ -336,7 +339,7 @@ def gof(
 
 @_command
 def drift(
-    reference: Table,
+    reference: Table | Baseline,
     current: Table,
     x: Columns | None = None,
     *,
@@ -374,7 +377,7 @@ def drift(
     Parameters
     ----------
     reference, current : path, DataFrame or array
-        The tables. Large files are streamed.
+        The tables. Large files are streamed. The reference may be a `Baseline`, or its file.
     x : str or list of str, optional
         Names or globs of the columns to compare. By default, all of the reference's.
     ignore : str or list of str, optional
@@ -470,6 +473,114 @@ def scan(
     ('a', 'c', 'rejected')
     """
     return _on_tables("scan", locals(), {"the data": frame})
+
+
+@_command
+def baseline(
+    data: Table,
+    batch: str | None = None,
+    x: Columns | None = None,
+    *,
+    ignore: Columns | None = None,
+    every: Period | None = None,
+    window: int | None = None,
+    extend: FilePath | Baseline | None = None,
+    save: FilePath | None = None,
+    scheduler: str | None = None,
+    as_: Kinds | None = None,
+    sep: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+    date_order: Literal["dmy", "mdy"] | None = None,
+    header_row: int | None = None,
+    encoding: str = "utf-8",
+    quoting: Quoting = "auto",
+) -> Baseline:
+    """Learn how accepted batches usually differ, so that `drift` can judge a new one by them.
+
+    Parameters
+    ----------
+    data : path, address, DataFrame or Arrow stream
+        The batches, in one table.
+    batch : str, optional
+        The column with each row's date or label. Without it, each file of a folder or glob is a batch.
+    x : str or list of str, optional
+        Names or globs of the columns to follow. By default, all.
+    ignore : str or list of str, optional
+        Columns to leave out.
+
+    Returns
+    -------
+    Baseline
+        Summaries of the batches, with `.save(path)`. An extended file is rewritten, unless `save` is given.
+
+    Other Parameters
+    ----------------
+    {options}
+
+    Examples
+    --------
+    >>> import kerneltest
+    >>> usual = kerneltest.baseline("sample_data/deliveries.csv", batch="day")
+    >>> kerneltest.drift(usual, "sample_data/deliveries_today.csv").details["subtests"][0]["column"]
+    'distance'
+    """
+    return _on_tables("baseline", locals(), {"the history": data})
+
+
+@_command
+def backtest(
+    data: Table,
+    batch: str | None = None,
+    x: Columns | None = None,
+    *,
+    ignore: Columns | None = None,
+    every: Period | None = None,
+    window: int | None = None,
+    inject: bool = False,
+    skip: Columns | None = None,
+    alpha: float = 0.05,
+    fail_if: FailIf = None,
+    min_effect: float = 0.0,
+    plot: FilePath | None = None,
+    seed: int = 0,
+    scheduler: str | None = None,
+    as_: Kinds | None = None,
+    sep: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+    date_order: Literal["dmy", "mdy"] | None = None,
+    header_row: int | None = None,
+    encoding: str = "utf-8",
+    quoting: Quoting = "auto",
+) -> Backtest:
+    """Judge each batch by the ones before it, as a baseline that was extended each time would have.
+
+    Parameters
+    ----------
+    data : path, address, DataFrame or Arrow stream
+        The batches, in one table.
+    batch : str, optional
+        The column with each row's date or label. Without it, each file of a folder or glob is a batch.
+    x : str or list of str, optional
+        Names or globs of the columns to follow. By default, all.
+    ignore : str or list of str, optional
+        Columns to leave out.
+
+    Returns
+    -------
+    Results
+        One for each batch judged, with `batch`. With `inject`, `injected` counts the catches of each fault.
+
+    Other Parameters
+    ----------------
+    {options}
+
+    Examples
+    --------
+    >>> import kerneltest
+    >>> kerneltest.backtest("sample_data/deliveries.csv", batch="day")[0].batch
+    '2024-01-31'
+    """
+    return _on_tables("backtest", locals(), {"the history": data})
 
 
 def check(gate_file: FilePath) -> Results:

@@ -9,12 +9,14 @@ from kerneltest.errors import InputError, quoted, suggestion
 from kerneltest.settings import (
     FeatureSettings,
     GateSettings,
+    HistorySettings,
     LocationSettings,
     ModelSettings,
     NullSettings,
     Option,
     OutputSettings,
     ReadSettings,
+    ReplaySettings,
     Settings,
     SubtestSettings,
     flag_of,
@@ -53,9 +55,12 @@ class Command:
     methods: Sequence[str] = ()
     # Whether it returns Results, and reads the order of the rows for each of them itself.
     many_results: bool = False
+    # Whether it compares whole batches, and so needs neither the options for features nor the order of the rows.
+    on_batches: bool = False
+    # Those under `history` go to the loader.
     own_settings: Mapping[str, type[Settings]] = field(default_factory=dict)
     # Shared options that it does not take, and those for which it has other defaults.
-    without: Sequence[str] = ("save_model",)
+    without: Sequence[str] = ("save_model", "save")
     defaults: Mapping[str, Any] = field(default_factory=dict)
 
     @property
@@ -77,8 +82,9 @@ class Command:
                 chosen[name] = chosen[name] if value is None else options[name].parse(value)
             except ValueError as error:
                 raise InputError(f"{flag_of(name)} must be {error}, not {quoted(value)}.") from None
-        _check_combinations(chosen)
-        chosen["rows"] = "clusters" if chosen["group"] else "series" if chosen["time"] else chosen["rows"]
+        if not self.on_batches:
+            _check_combinations(chosen)
+            chosen["rows"] = "clusters" if chosen["group"] else "series" if chosen["time"] else chosen["rows"]
 
         def settings(group: type[Settings]) -> Any:
             return group(**{item.name: chosen[item.name] for item in fields(group) if item.name in chosen})
@@ -86,7 +92,7 @@ class Command:
         own = {key: settings(group) for key, group in self.own_settings.items()}
         own |= {"method": chosen["method"]} if self.methods else {}
         request = Request(self, self._column_lists(variables), own, *map(settings, _SHARED))
-        if chosen["resamples"] != "auto":
+        if chosen.get("resamples", "auto") != "auto":
             request.null.require_reach(chosen["resamples"])
         return request
 
@@ -154,6 +160,8 @@ def _check_combinations(chosen: Mapping[str, Any]) -> None:
 _X = Variable("x", "The first variable: names or globs, with commas between.")
 _Y = Variable("y", "The second variable.")
 _IGNORE = Variable("ignore", "Leave these columns out.", required=False, tested=False)
+_FOLLOWED = Variable("x", "The columns to follow.  [default: all]", required=False)
+_ABOUT_ROWS = ("rows", "time", "group", "null", "resamples", "save_model", *FeatureSettings.options())
 _LISTED = [
     Command(
         "indep",
@@ -174,7 +182,7 @@ _LISTED = [
         [_X, _Y],
         "fsic.run:fsic",
         own_settings={"search": LocationSettings},
-        without=("save_model", "kernel", "bandwidth", "exact", "features", "rank"),
+        without=("save_model", "save", "kernel", "bandwidth", "exact", "features", "rank"),
     ),
     Command(
         "interaction",
@@ -210,7 +218,7 @@ _LISTED = [
         loader="load:load_columns",
         methods=("auto", "ksd", "mmd"),
         own_settings={"target": ModelSettings},
-        without=("text_kernel", "features", "scheduler"),
+        without=("save", "text_kernel", "features", "scheduler"),
         defaults={"kernel": "imq", "scale": "standard"},
     ),
     Command(
@@ -218,7 +226,7 @@ _LISTED = [
         """Has the data changed?
 
         Compares the columns together, one by one, by their missing values and their extremes, and ranks what changed.
-        A lost or retyped column is a change too.""",
+        A lost or retyped column is a change too. REFERENCE may be a baseline of past batches.""",
         "sample_data/orders_reference.csv sample_data/orders_today.csv",
         [Variable("x", "The columns to compare.  [default: all]", required=False), _IGNORE],
         "drift.run:drift",
@@ -243,7 +251,37 @@ _LISTED = [
         "scan:scan",
         loader="load:load_pairs",
         many_results=True,
-        without=("save_model", "scheduler"),
+        without=("save_model", "save", "scheduler"),
+    ),
+    Command(
+        "baseline",
+        """Learn how accepted batches usually differ.
+
+        Writes a small file. `kerneltest drift FILE.json BATCH` then asks whether a new batch is like those.""",
+        "sample_data/deliveries.csv --batch day --save baseline.json",
+        [_FOLLOWED, _IGNORE],
+        "history.learn:learn",
+        loader="batches:load_history",
+        on_batches=True,
+        own_settings={"history": HistorySettings},
+        without=(*_ABOUT_ROWS, "alpha", "seed", "fail_if", "min_effect", "plot"),
+    ),
+    Command(
+        "backtest",
+        """What would a baseline have said of these batches?
+
+        Judges each batch by the ones before it. With --inject, also shows which faults it would catch.""",
+        "sample_data/deliveries.csv --batch day",
+        [_FOLLOWED, _IGNORE],
+        "history.backtest:backtest",
+        loader="batches:load_history",
+        on_batches=True,
+        own_settings={"history": HistorySettings, "replay": ReplaySettings, "choice": SubtestSettings},
+        without=(*_ABOUT_ROWS, "save", "extend"),
     ),
 ]
 COMMANDS = {command.name: command for command in _LISTED}
+# What `drift` becomes when its reference is a baseline.
+AGAINST_BASELINE = replace(
+    COMMANDS["drift"], loader="batches:load_batch", function="history.judge:drift", on_batches=True
+)

@@ -8,22 +8,24 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from kerneltest.commands import COMMANDS, Request
 from kerneltest.errors import InputError, quoted, suggestion
 from kerneltest.io.address import Address
 from kerneltest.io.opening import open_table
 from kerneltest.io.source import TEXT_OPTIONS, Source
+from kerneltest.io.sources.baseline import BaselineSource
 from kerneltest.models.lookup import model_files
 from kerneltest.nulls.pvalues import holm
 from kerneltest.ordering.ways import corrected
-from kerneltest.report.writing import check_outputs
 from kerneltest.result import ERROR, FAILED, INCONCLUSIVE, PASSED, BrokenCheck, CheckResult, Result, Results
 from kerneltest.run import input_files, output_files, run_on, validate
 from kerneltest.settings import ReadSettings
+from kerneltest.writing import check_outputs
 
 FORMAT_VERSION = 1
+_TESTS = [name for name, command in COMMANDS.items() if not command.on_batches]
 
 
 @dataclass(frozen=True)
@@ -89,8 +91,8 @@ def _columns(key: str, value: Any) -> list[str]:
 
 def _read_check(entry: dict[str, Any], folder: Path, alpha: Any, count: int) -> Check:
     test = entry.get("test")
-    if not isinstance(test, str) or test not in COMMANDS:
-        raise InputError(f"test must be one of {', '.join(COMMANDS)}.")
+    if not isinstance(test, str) or test not in _TESTS:
+        raise InputError(f"test must be one of {', '.join(_TESTS)}.")
     if "alpha" in entry:
         raise InputError("alpha is set once, at the top, for the whole file.")
     command = COMMANDS[test]
@@ -143,7 +145,7 @@ class _Tables:
                     with suppress(InputError):
                         wanted += source.select([own.key, *(name for names in variables.values() for name in names)])
             try:
-                if wanted:
+                if wanted and not isinstance(source, BaselineSource):
                     source.raw(list(dict.fromkeys(wanted)))
             except InputError:
                 # Each check then reads its own columns, and over a new connection if this one is broken.
@@ -165,7 +167,7 @@ def _run_check(check: Check, tables: _Tables) -> Result | BrokenCheck:
     request = check.request
     try:
         result = run_on(request, [tables.open(path, request.reading) for path in check.tables])
-        return _as_one(result, request.gate.min_effect) if isinstance(result, Results) else result
+        return _as_one(result, request.gate.min_effect) if isinstance(result, Results) else cast(Result, result)
     except Exception as error:
         cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
         return BrokenCheck(check.name, request.command.name, cause)

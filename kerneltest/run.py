@@ -2,25 +2,30 @@
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pkgutil import resolve_name
 from typing import Any
 
-from kerneltest.commands import Request
+from kerneltest.commands import AGAINST_BASELINE, Request
 from kerneltest.data.dataset import Dataset
 from kerneltest.errors import InputError, require
 from kerneltest.features.coordinates import check_settings_fit
 from kerneltest.features.kernels import make_kernel
 from kerneltest.features.text import text_kernels
+from kerneltest.history.baseline import Baseline
+from kerneltest.io.address import Address
 from kerneltest.io.cluster import connect
 from kerneltest.io.opening import local_paths, open_table
 from kerneltest.io.source import TEXT_OPTIONS, Source
+from kerneltest.io.sources.baseline import BaselineSource
 from kerneltest.models.lookup import check_model, model_files
 from kerneltest.ordering.ways import in_each_way
-from kerneltest.report.writing import check_outputs, write_whole
 from kerneltest.result import Result, Results
+from kerneltest.writing import check_outputs, write_whole
+
+Outcome = Result | Results | Baseline
 
 
 def validate(request: Request) -> None:
@@ -40,10 +45,14 @@ def input_files(request: Request, tables: Sequence[Any]) -> list[Any]:
 
 
 def output_files(request: Request) -> list[str]:
-    return [path for path in (request.outputs.plot, request.outputs.save_model) if path]
+    outputs, extended = request.outputs, getattr(request.own_settings.get("history"), "extend", None)
+    saved = outputs.save or (os.fspath(extended) if isinstance(extended, str | os.PathLike) else None)
+    if saved and Address.of(saved):
+        raise InputError(f"a baseline is written to this machine, not to {saved}. Name a file with --save.")
+    return [path for path in (outputs.plot, outputs.save_model, saved) if path]
 
 
-def run(request: Request, tables: Mapping[str, Any]) -> Result | Results:
+def run(request: Request, tables: Mapping[str, Any]) -> Outcome:
     """Each table is a path, or values in memory that messages will call by their key."""
     validate(request)
     if outputs := output_files(request):
@@ -52,25 +61,40 @@ def run(request: Request, tables: Mapping[str, Any]) -> Result | Results:
         return run_on(request, [open_table(table, request.reading, cleanup, label) for label, table in tables.items()])
 
 
-def run_on(request: Request, sources: Sequence[Source]) -> Result | Results:
+def _on_rows(request: Request, method: Callable[..., Any], loaded: Mapping[str, Any]) -> Any:
+    check_settings_fit(loaded["data"], request.features)
+    method = partial(method, features=request.features)
+    if request.command.many_results:
+        return method(null=request.null)
+    tables = [value for value in loaded.values() if isinstance(value, Dataset)]
+    tested = [names for key, names in loaded.items() if request.command.tests(key)]
+    return in_each_way(lambda data, null: method(data=data, null=null), tables, tested, request.null)
+
+
+def run_on(request: Request, sources: Sequence[Source]) -> Outcome:
     command, reading = request.command, request.reading
+    if command.name == AGAINST_BASELINE.name and isinstance(sources[0], BaselineSource):
+        request.features.refuse("with a baseline", *request.features.options())
+        command = AGAINST_BASELINE
     unused = (name for name in TEXT_OPTIONS if not any(name in source.takes for source in sources))
     reading.refuse("without a CSV file", *unused)
+    own = dict(request.own_settings)
+    cutting = [own.pop("history")] if "history" in own else []
     with ExitStack() as cleanup:
         for source in sources:
             cleanup.callback(source.finish)
         mapper = connect(reading.scheduler, cleanup) if reading.scheduler else None
-        loaded = resolve_name(f"kerneltest.io.{command.loader}")(*sources, request.variables, reading, mapper)
-        check_settings_fit(loaded["data"], request.features)
+        loaded = resolve_name(f"kerneltest.io.{command.loader}")(*sources, request.variables, reading, mapper, *cutting)
         # Imported only now, since start-up counts on small tables.
-        method = resolve_name(f"kerneltest.methods.{command.function}")
-        method = partial(method, **loaded, **request.own_settings, features=request.features)
-        if command.many_results:
-            result = method(null=request.null)
+        method = partial(resolve_name(f"kerneltest.methods.{command.function}"), **loaded, **own)
+        if command.on_batches:
+            result = method(null=request.null) if "alpha" in command.options else method()
         else:
-            tables = [value for value in loaded.values() if isinstance(value, Dataset)]
-            tested = [names for key, names in loaded.items() if command.tests(key)]
-            result = in_each_way(lambda data, null: method(data=data, null=null), tables, tested, request.null)
+            result = _on_rows(request, method, loaded)
+    if isinstance(result, Baseline):
+        for saved in output_files(request):
+            result.save(saved)
+        return result
     result = result.judged(request.gate.fail_if, request.gate.min_effect)
     if path := request.outputs.save_model:
         if "model" not in result.details:

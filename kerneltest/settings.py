@@ -9,12 +9,15 @@ from kerneltest.errors import InputError
 
 # A million resamples take minutes on a small table, and reach a level of one in a million.
 MAX_RESAMPLES = 1_000_000
+# Fewer batches show too little of how they vary, and comparing more takes long.
+MIN_BATCHES, MAX_BATCHES = 10, 1000
 _FRACTION = values.number("a number between 0 and 1", lambda value: 0 < value < 1)
 _EFFECT = values.number("a number from 0 to 1", lambda value: 0 <= value <= 1)
 # The square of a bandwidth has to fit in floating point.
 _BANDWIDTH = values.number("a positive number", lambda value: 1e-100 < value < 1e100)
 _KINDS = values.per_column("COL=number, COL=category or COL=text", values.choice("number", "category", "text"))
 _BOUNDS = values.per_column("COL=LOW:HIGH with LOW below HIGH; leave an open end empty", values.interval)
+_SUBTESTS = ("joint", "values", "missing", "extremes", "schema", "pair", "rows", "duplicates", "labels", "repeats")
 
 
 @dataclass(frozen=True)
@@ -141,6 +144,7 @@ class ReadSettings(Settings):
 class OutputSettings(Settings):
     plot: str | None = _option(None, values.picture_file, "FILE", "Draw what the test found (PNG or SVG).")
     save_model: str | None = _option(None, values.text, "FILE", "Write the fitted model as JSON.")
+    save: str | None = _option(None, values.text, "FILE", "Write the baseline here.")
 
 
 @dataclass(frozen=True)
@@ -174,8 +178,28 @@ class ModelSettings(Settings):
 class SubtestSettings(Settings):
     skip: Sequence[str] | None = _option(
         None,
-        values.choices("joint", "values", "missing", "extremes", "schema"),
+        values.choices(*_SUBTESTS),
         "KINDS",
-        "Leave out these kinds of sub-test: joint, values, missing, extremes, schema.",
+        f"Leave out these kinds of sub-test: {', '.join(_SUBTESTS)}.",
         repeated=True,
     )
+
+
+@dataclass(frozen=True)
+class HistorySettings(Settings):
+    batch: str | None = _option(
+        None, values.text, "COL", "The date or label of each row's batch. Without it, each file is one."
+    )
+    every: str | None = _choice(None, "hour|day|week|month", "How to cut a --batch column of times.  [default: day]")
+    window: int | None = _option(
+        None, values.whole(MIN_BATCHES, MAX_BATCHES), "N", "The most batches remembered.  [default: 60]"
+    )
+    # In Python, also a Baseline.
+    extend: str | None = _option(
+        None, lambda stored: stored, "FILE", "Add the batches to this baseline, and forget its oldest."
+    )
+
+
+@dataclass(frozen=True)
+class ReplaySettings(Settings):
+    inject: bool = _option(False, values.flag, "", "Also damage some batches, and count the catches.")

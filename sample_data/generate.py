@@ -82,7 +82,50 @@ def orders_today(rng):
     return table.assign(amount=(1.25 * table["amount"]).round(2), rating=table["rating"].mask(rng.random(1000) < 0.15))
 
 
-TABLES = (ring, sinusoid, independent, v_structure, confounded, waits, chains, orders_reference, orders_today)
+def _day_of_deliveries(rng, day, storm=False):
+    """Weekends are quieter and go further, and each day has its own traffic."""
+    weekend = day.day_of_week >= 5
+    n = rng.poisson((110 if weekend else 190) * rng.lognormal(0, 0.04))
+    vehicle = rng.choice(["bike", "van", "car"], n, p=[0.25, 0.25, 0.5] if weekend else [0.4, 0.35, 0.25])
+    distance = np.where(vehicle == "bike", 2.5, 7) * rng.lognormal(0.1 * weekend, 0.35, n)
+    minutes = (8 + 2.5 * distance + rng.gamma(3, 1.5, n)) * rng.lognormal(0.6 * storm, 0.04)
+    return pd.DataFrame(
+        {
+            "day": day.date(),
+            "depot": rng.choice(["north", "south", "port"], n, p=[0.5, 0.3, 0.2]),
+            "vehicle": vehicle,
+            "distance": distance.round(2),
+            "minutes": minutes.round(1),
+            "rating": np.where(rng.random(n) < 0.1, np.nan, rng.binomial(4, 0.75, n) + 1),
+        }
+    )
+
+
+def deliveries(rng):
+    """Ten weeks. A storm slows every delivery on 20 February."""
+    days = pd.date_range("2024-01-01", periods=70)
+    return pd.concat(_day_of_deliveries(rng, day, day == pd.Timestamp("2024-02-20")) for day in days)
+
+
+def deliveries_today(rng):
+    """The next day, with its distances in kilometres instead of miles."""
+    table = _day_of_deliveries(rng, pd.Timestamp("2024-03-11"))
+    return table.assign(distance=(1.609 * table["distance"]).round(2))
+
+
+TABLES = (
+    ring,
+    sinusoid,
+    independent,
+    v_structure,
+    confounded,
+    waits,
+    chains,
+    orders_reference,
+    orders_today,
+    deliveries,
+    deliveries_today,
+)
 
 if __name__ == "__main__":
     folder = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent

@@ -11,14 +11,14 @@ LAYERS = [
     {"run"},
     {"report"},
     {"io", "methods"},
-    {"ordering"},
+    {"ordering", "history"},
     {"models", "nulls"},
     {"statistics"},
     {"features"},
     {"data"},
     {"commands"},
     {"settings"},
-    {"result", "specs", "values", "progress", "temporary"},
+    {"result", "writing", "specs", "values", "progress", "temporary"},
     {"errors"},
 ]
 DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}
@@ -42,7 +42,7 @@ def test_imports_run_one_way():
                 assert target == part or DEPTH[target] > DEPTH[part], f"{path} imports {name}"
             elif DEPTH[part] >= DEPTH["commands"]:
                 assert package in sys.stdlib_module_names, f"{path} imports {name}"
-            elif part in ("methods", "ordering", "models", "nulls", "statistics", "features", "data"):
+            elif part in ("methods", "ordering", "history", "models", "nulls", "statistics", "features", "data"):
                 assert package not in ("pandas", "pyarrow", "click", "rich") and target != "stats", (
                     f"{path} imports {name}"
                 )

@@ -54,6 +54,8 @@ def _add(command: Command) -> None:
         tables = {table: given[table] for table in command.tables}
         if list(tables.values()).count("-") > 1:
             raise InputError("only one table can come from standard input. Save the other to a file.")
+        if "save" in command.options and not (given["save"] or given["extend"]):
+            raise InputError("name the file to write with --save FILE.json, or the one to add to with --extend.")
         from kerneltest.run import run
 
         with running():
@@ -81,7 +83,7 @@ def check(gate_file: str, as_json: bool, junit: str | None, markdown: str | None
     """
     from kerneltest.gate import read_gate, run_gate
     from kerneltest.report import ci
-    from kerneltest.report.writing import check_outputs, write_whole
+    from kerneltest.writing import check_outputs, write_whole
 
     gate = read_gate(gate_file)
     reports = [(path, write) for path, write in ((junit, ci.junit), (markdown, ci.markdown)) if path]

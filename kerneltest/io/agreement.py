@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from kerneltest.data.columns import CATEGORY, DATE, NUMBER, TEXT
 from kerneltest.io.dates import parse_dates
 from kerneltest.io.kinds import EMPTY, ID, Reading, exactly, holds_words, infer
+from kerneltest.io.numbers import NumberStyle
 from kerneltest.io.sampling import Sample
 from kerneltest.io.strings import FLAG_SPELLINGS, as_labels
 from kerneltest.io.survey import Survey
@@ -46,6 +47,11 @@ class Surveyed:
         """What these values would be as the cells of a text file."""
         return infer(pa.string(), sample, None, decimal, self.survey.settings)
 
+    def as_numbers(self, unit: str) -> Reading | None:
+        """If every value is a number, perhaps in this unit."""
+        style = NumberStyle(self.survey.source.decimal or ".", unit)
+        return None if np.isnan(style.parse(self.sample.present)).any() else Reading(NUMBER, style)
+
 
 def type_name(reading: Reading) -> str:
     if reading.width or reading.numbers.shown_unit:
@@ -72,7 +78,7 @@ def read_alike(one: Surveyed, other: Surveyed) -> Pair | None:
     return _as_first_kind(one, other) or (swapped[::-1] if (swapped := _as_first_kind(other, one)) else None)
 
 
-def _flag_styles(column: Surveyed) -> set[tuple[int, bool, bool]]:
+def flag_styles(column: Surveyed) -> set[tuple[int, bool, bool]]:
     """Which of the spellings a column of flags uses, and in which case. Empty for any other column."""
     if column.stored == pa.bool_():
         return {(0, True, False)}
@@ -89,7 +95,7 @@ def _flag_styles(column: Surveyed) -> set[tuple[int, bool, bool]]:
 def _respelt_flags(one: Surveyed, other: Surveyed) -> bool:
     # The category first, as a column of numbers has to be sampled for this.
     first, second = sorted((one, other), key=lambda column: column.reading.kind != CATEGORY)
-    if not (styles := _flag_styles(first)) or not (others := _flag_styles(second)):
+    if not (styles := flag_styles(first)) or not (others := flag_styles(second)):
         return False
     # 0, 1 and a few 2s are counts.
     counts = second.reading.kind == NUMBER and any(

@@ -7,25 +7,27 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from kerneltest.data.columns import CATEGORY, DATE, NUMBER, Column, Rows
-from kerneltest.data.dataset import Dataset
+from kerneltest.data.columns import CATEGORY, DATE, NUMBER, Array, Column, Rows
+from kerneltest.data.dataset import MIN_ROWS, Dataset
 from kerneltest.data.parallel import Mapper
 from kerneltest.data.ties import with_twins_tied
 from kerneltest.errors import InputError, listing
 from kerneltest.io.agreement import Pair, Surveyed, read_alike, type_name
+from kerneltest.io.dates import parse_dates
 from kerneltest.io.kinds import EMPTY, EXACT_INTEGERS, KEPT_APART, UNSUPPORTED, Reading
 from kerneltest.io.load import Loaded, Names, check_kind_options, require_rows, untestable
 from kerneltest.io.source import Source
 from kerneltest.io.survey import Survey
-from kerneltest.settings import ReadSettings
+from kerneltest.settings import MIN_BATCHES, ReadSettings
 
 # The features of a sample of this many columns take some gigabytes.
 MAX_DRIFT_COLUMNS = 4000
 _PRESENCE = Reading(CATEGORY, presence=True, labels=("present",))
 
 
-def _is_counter(data: Dataset, name: str) -> bool:
+def is_counter(data: Dataset, name: str) -> bool:
     """Whole numbers that never repeat, or clock readings that never fall."""
     column = data.sample[name]
     values = column.values[~column.missing()] if column.kind == NUMBER else np.empty(0)
@@ -90,7 +92,7 @@ def load_comparison(
     new = after.dataset({n: (shared[n], other) for n, (_, other) in used.items()}, [], before.raw.rows)
     require_rows(old, reference.label)
     require_rows(new, current.label)
-    counters = [name for name in used if not x and _is_counter(old, name) and _is_counter(new, name)]
+    counters = [name for name in used if not x and is_counter(old, name) and is_counter(new, name)]
     left_out |= dict.fromkeys(counters, "counts rows or time, which every new batch changes")
     old, new = (data.changed(partial(_as_presence, counters)) if counters else data for data in (old, new))
     gappy = [name for name in used if name in left_out and any(d.sample[name].missing().any() for d in (old, new))]
@@ -111,7 +113,9 @@ def load_comparison(
         "new_categories": {name: list(new_labels[name][:10_000]) for name in names if new_labels[name]},
     }
     old, new = with_twins_tied([old, new], names)
-    old = replace(old, notes=[*old.notes, *new.notes, *_schema_notes(schema, bool(x))])
+    old = replace(
+        old, notes=[*old.notes, *new.notes, *_schema_notes(schema, bool(x)), *_many_dates(before, after, shared)]
+    )
     return {"data": old, "current": new, "x": names, "schema": schema}
 
 
@@ -143,6 +147,29 @@ def _share_cluster_labels(before: Survey, after: Survey, settings: ReadSettings)
     elif old.kind != new.kind:
         old = new = new if old.kind == CATEGORY else old
     before.key, after.key = (old_name, old), (new_name, new)
+
+
+def _days(survey: Survey, name: str) -> Array:
+    reading, values = survey.readings[name], survey.sample([name])[0].present
+    timed = reading.kind == DATE and not pa.types.is_duration(survey.raw.schema.field(name).type)
+    seconds = (
+        parse_dates(values[:: -(-len(values) // 2000)], reading.date_order) if timed and len(values) else np.empty(0)
+    )
+    return np.unique(seconds[np.isfinite(seconds)] // 86400)
+
+
+def _many_dates(before: Survey, after: Survey, shared: Mapping[str, str]) -> list[str]:
+    """A history of days against a few new ones asks another question: is this day unusual, as days go?"""
+    for name in (name for name in shared if before.readings[name].kind == DATE):
+        past = _days(before, name)
+        if MIN_BATCHES <= len(past) <= before.raw.rows / MIN_ROWS and 0 < 5 * len(_days(after, shared[name])) <= len(
+            past
+        ):
+            return [
+                f"The reference spans many dates, and days always differ a little. To allow for that, learn them "
+                f"with `kerneltest baseline --batch {name}`, and give its file as the reference."
+            ]
+    return []
 
 
 def _schema_notes(schema: dict[str, Any], chosen: bool) -> list[str]:

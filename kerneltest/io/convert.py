@@ -1,6 +1,5 @@
 """Raw Arrow blocks into typed rows, refusing any value that would otherwise be misread."""
 
-import hashlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
@@ -103,6 +102,8 @@ def _decoded(values: pa.Array) -> pa.Array:
 
 
 def _parsed(values: pa.Array, reading: Reading) -> Array:
+    if reading.boolean:
+        values = pc.replace_substring(pc.replace_substring(as_flags(as_strings(values)), "true", "1"), "false", "0")
     if not holds_words(values.type):
         return _floats(_decoded(values))
     values = _decoded(values).cast(pa.string())
@@ -151,9 +152,11 @@ def _categories(values: pa.Array, reading: Reading) -> Array:
 
 def _clusters(values: pa.Array, reading: Reading) -> Array:
     """A hash of each label, as there may be too many clusters to list."""
+    from pandas.util import hash_array
+
     labels, places = _coded(values, reading)
-    digests = (label and hashlib.blake2b(label.encode(), digest_size=6).digest() for label in labels.to_pylist())
-    hashes = np.array([*(int.from_bytes(digest) if digest else np.nan for digest in digests), np.nan])
+    hashes = hash_array(labels.fill_null("").to_numpy(zero_copy_only=False), categorize=False) >> np.uint64(16)
+    hashes = np.append(np.where(labels.is_null().to_numpy(zero_copy_only=False), np.nan, hashes), np.nan)
     return hashes[pc.fill_null(places, -1).to_numpy()]
 
 

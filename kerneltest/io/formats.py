@@ -56,6 +56,9 @@ EXCEL = Format(
 _FORMATS = (
     PARQUET,
     ARROW,
+    Format(
+        "a baseline", "", rb'(\xef\xbb\xbf)?\s*\{\s*"about"\s*:\s*"kerneltest baseline"', "baseline:open_baseline", True
+    ),
     JSON_LINES,
     CSV,
     EXCEL,

@@ -13,11 +13,13 @@ from urllib.parse import unquote
 import pyarrow.fs
 
 from kerneltest.errors import InputError
+from kerneltest.history.baseline import Baseline
 from kerneltest.io.address import Address
 from kerneltest.io.folders import open_folder, open_glob
 from kerneltest.io.formats import open_file
 from kerneltest.io.scratch import Scratch
 from kerneltest.io.source import Source
+from kerneltest.io.sources.baseline import BaselineSource
 from kerneltest.io.storage import File, expand, is_glob
 from kerneltest.settings import ReadSettings
 
@@ -30,6 +32,8 @@ def open_table(table: Any, settings: ReadSettings, cleanup: ExitStack, label: st
     if not isinstance(table, str | os.PathLike):
         from kerneltest.io.sources.frames import open_values
 
+        if isinstance(table, Baseline):
+            return BaselineSource("the baseline", table)
         return table if isinstance(table, Source) else open_values(table, label, scratch)
     text = os.fspath(table)
     address = Address.of(text)

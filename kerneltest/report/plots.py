@@ -4,7 +4,7 @@ import io
 import textwrap
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import matplotlib
@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from kerneltest.methods.drift.details import DriftPicture
 from kerneltest.methods.fsic.details import LocationPicture
 from kerneltest.methods.gof.details import MisfitPicture, SupportPicture
+from kerneltest.methods.history.details import Backtest, HistoryPicture
 from kerneltest.methods.indep.details import WitnessPicture
 from kerneltest.methods.interaction.details import InteractionPicture
 from kerneltest.report import panels, words
@@ -198,6 +199,48 @@ def _scan(figure: Figure, results: Results) -> None:
     axes.set_title("Dependence between columns (dots: rejected)")
 
 
+def _batch_axis(axes: Any, names: Sequence[str]) -> None:
+    ticks = np.unique(np.linspace(0, len(names) - 1, 6).round().astype(int))
+    axes.set_xticks(ticks, [label(names[tick], 16) for tick in ticks], rotation=25, ha="right")
+
+
+def _history(figure: Figure, result: Result, picture: HistoryPicture) -> None:
+    figure.set_size_inches(12, 6.5)
+    grid = figure.subplots(2, 3).ravel()
+    for axes, (name, values) in zip(grid, picture.measures.items()):
+        axes.plot(values[:-1], ".-", color=GREY, linewidth=0.6)
+        axes.plot(len(values) - 1, values[-1], "D", color=RED if result.reject else BLUE)
+        axes.set_title(label(name, 50))
+        _batch_axis(axes, picture.batches)
+    for axes in grid[len(picture.measures) :]:
+        axes.set_axis_off()
+
+
+def _timeline(figure: Figure, results: Backtest) -> None:
+    figure.set_size_inches(12, 4.5)
+    axes = figure.subplots()
+    scores = np.maximum([own.statistic for own in results], 0.3)
+    axes.semilogy(scores, ".", color=GREY, label="batch")
+    axes.plot([own.threshold for own in results], color=BLUE, linewidth=1, label="threshold")
+    alarms = [index for index, own in enumerate(results) if own.reject]
+    axes.plot(alarms, scores[alarms], "D", color=RED, markersize=5, label="alarm")
+    named: list[int] = []
+    for index in sorted(alarms, key=lambda index: -scores[index]):
+        # Names need room.
+        if all(abs(index - other) > len(results) / 12 for other in named):
+            reason = results[index].details["subtests"][0]
+            text = f"{label(results[index].batch, 16)}\n{label(words.subject(reason) or reason['kind'], 20)}"
+            axes.annotate(text, (index, scores[index]), (0, 6), textcoords="offset points", ha="center", fontsize=8)
+            named.append(index)
+    axes.margins(y=0.2)
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.yaxis.set_minor_formatter("")
+    axes.set_ylabel("how unusual (1 is ordinary)")
+    axes.set_title(f"{len(alarms):,} alarms in {len(results):,} batches")
+    figure.legend(loc="outside right upper")
+    _batch_axis(axes, [own.batch for own in results])
+
+
 def _null_only(figure: Figure, result: Result, picture: None) -> None:
     panels.null(figure.subplots(), result)
 
@@ -209,6 +252,7 @@ _DRAW: dict[type, Callable[[Figure, Result, Any], None]] = {
     SupportPicture: _support,
     MisfitPicture: _gof,
     DriftPicture: _drift,
+    HistoryPicture: _history,
 }
 
 
@@ -216,7 +260,9 @@ def render(result: Result | Results, file_type: str) -> bytes:
     with _DRAWING, matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure(layout="constrained")
-        if isinstance(result, Results):
+        if isinstance(result, Backtest):
+            _timeline(figure, result)
+        elif isinstance(result, Results):
             _scan(figure, result)
         else:
             _DRAW.get(type(result.picture), _null_only)(figure, result, result.picture)

@@ -9,6 +9,8 @@ from rich.table import Table
 from rich.text import Text
 
 from kerneltest.errors import listing
+from kerneltest.history.baseline import Baseline
+from kerneltest.methods.history.details import Backtest
 from kerneltest.report import words
 from kerneltest.result import DOUBTED, INCONCLUSIVE, PASSED, REJECTED, BrokenCheck, PairResult, Result, Results
 
@@ -45,7 +47,9 @@ def _summary(result: Result) -> Table:
         f", {settings['resamples']:,} resamples" if settings["resamples"] else ""
     )
     rows = f"{result.n:,} used, {result.n_dropped:,} dropped for missing values"
-    if result.test == "drift":
+    if result.method == "baseline":
+        rows = f"{result.n:,}, against {result.details['n_reference']:,} in the past batches"
+    elif result.test == "drift":
         rows += f" ({result.details['n_reference']:,} + {result.details['n_current']:,})"
     lines = {
         "Null hypothesis": result.null_hypothesis,
@@ -124,7 +128,18 @@ def _gof(result: Result) -> Blocks:
         yield _table(["Worst regions", "Rows", *["Data", "Model"][: len(shares)]], rows, [2, 3])
 
 
+def _against_baseline(result: Result) -> Blocks:
+    found = words.findings(result)
+    if found:
+        yield Text("\n".join(map(words.visible, found[:_SHOWN_SUBTESTS])))
+    if len(found) > _SHOWN_SUBTESTS:
+        yield _text(f"{len(found) - _SHOWN_SUBTESTS:,} more are in --json.")
+
+
 def _drift(result: Result) -> Blocks:
+    if result.method == "baseline":
+        yield from _against_baseline(result)
+        return
     details = result.details
     shown = details["subtests"][:_SHOWN_SUBTESTS]
     rows = (
@@ -205,9 +220,42 @@ def _checks(results: Results) -> Blocks:
     yield _text(f"{passed} of {len(results)} checks passed.", "bold")
 
 
-def render(result: Result | Results) -> str:
+def _baseline(baseline: Baseline) -> Blocks:
+    names, rows = ([own[key] for own in baseline.to_dict()["batches"]] for key in ("name", "rows"))
+    yield _text(
+        f"Learned from {len(names)} batches, {names[0]} to {names[-1]}, of {min(rows):,} to {max(rows):,} rows.", "bold"
+    )
+    yield _text("Columns: " + _kinds(baseline.to_dict()["kinds"]))
+    if baseline.pairs:
+        yield _text("Related pairs: " + listing([" and ".join(pair) for pair in baseline.pairs]))
+
+
+def _backtest(results: Backtest) -> Blocks:
+    alarms = [own for own in results if own.reject]
+    if alarms:
+        rows = (
+            [own.batch, words.pvalue(own.pvalue), words.effect(own.effect), words.findings(own)[0]] for own in alarms
+        )
+        yield _table(["Alarm", "p-value", "Effect", "Main reason"], rows, [1, 2])
+    share = f"{len(alarms) / len(results):.1%}"
+    yield _text(
+        f"{len(alarms):,} of {len(results):,} batches ({share}) raised an alarm at level {results[0].alpha:g}.", "bold"
+    )
+    if results.injected:
+        faults = (
+            [own["description"], f"{own['caught']} of {own['tried']}", listing(list(own["missed"]), 3)]
+            for own in results.injected
+        )
+        yield _table(["Injected fault", "Caught", "Missed in"], faults, [1])
+        caught, tried = sum(own["caught"] for own in results.injected), sum(own["tried"] for own in results.injected)
+        yield _text(f"{caught} of {tried} injected faults ({caught / tried:.0%}) were caught.", "bold")
+
+
+def render(result: Result | Results | Baseline) -> str:
     if isinstance(result, Result):
         blocks = _single(result)
+    elif isinstance(result, Baseline | Backtest):
+        blocks = _baseline(result) if isinstance(result, Baseline) else _backtest(result)
     else:
         blocks = _scan(result) if isinstance(result[0], PairResult) else _checks(result)
     console = Console(markup=False, emoji=False, highlight=False)

@@ -59,6 +59,8 @@ def verdict(result: Result) -> str:
 
 def change(subtest: dict[str, Any]) -> str:
     """What one of drift's sub-tests saw."""
+    if "summary" in subtest:
+        return subtest["summary"]
     if subtest["kind"] == "joint":
         return "the columns together"
     old, new = subtest["reference"], subtest["current"]
@@ -79,11 +81,21 @@ def change(subtest: dict[str, Any]) -> str:
     return f"{key.replace('_', ' ')} {number(old[key], 3)} → {number(new[key], 3)}"
 
 
+def subject(subtest: dict[str, Any]) -> str:
+    """The column or the pair that one of drift's sub-tests is about, if any."""
+    return subtest.get("column") or " and ".join(subtest.get("columns", ()))
+
+
+def findings(result: Result) -> list[str]:
+    changed = (own for own in result.details["subtests"] if own["changed"])
+    return [f"{subject(own)}: {change(own)}" if subject(own) else change(own) for own in changed]
+
+
 def check_summary(check: Any) -> str:
     """One line on why a check came out as it did."""
     if isinstance(check, BrokenCheck):
         return check.error
     subtests = check.details.get("subtests", []) if check.test == "drift" and check.reject else []
-    changed = [f"{s['column']} ({change(s)})" if "column" in s else change(s) for s in subtests if s["changed"]]
+    changed = [f"{subject(s)} ({change(s)})" if subject(s) else change(s) for s in subtests if s["changed"]]
     what = f" Changed: {'; '.join(changed[:5])}." if changed else ""
     return f"Null: {check.null_hypothesis}. {verdict(check)}{what}"

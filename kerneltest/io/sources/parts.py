@@ -65,6 +65,8 @@ def partition_values(paths: Sequence[str]) -> list[dict[str, str | None]]:
 class PartsSource(Source):
     def __init__(self, label: str, sources: Sequence[Source], partitions: Sequence[Mapping[str, str | None]]) -> None:
         self.sources, self.partitions = sources, partitions
+        # Once it is read, each part's label and rows.
+        self.part_rows: list[tuple[str, int]] = []
         whole = Source(label, list(sources[0].names))
         headers = dict.fromkeys((*source.names, *partition) for source, partition in zip(sources, partitions))
         for names in (names for names in headers if list(names) != whole.names):
@@ -96,6 +98,7 @@ class PartsSource(Source):
 
     def read(self, names: Sequence[str]) -> Raw:
         pieces = [self._piece(source, partition, names) for source, partition in zip(self.sources, self.partitions)]
+        self.part_rows = [(source.label, piece.raw.rows) for source, piece in zip(self.sources, pieces)]
         notes = [note for source in self.sources for note in source.notes]
         self.notes += [note for note in notes[:_MOST_NOTES] if note not in self.notes]
         if len(notes) > _MOST_NOTES:

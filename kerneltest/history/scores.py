@@ -1,0 +1,87 @@
+"""How unusual each batch is among the others, and a p-value for the last.
+
+The new batch is scored with the past ones, by rules that treat all alike, so their scores show what chance can do.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kerneltest.data.columns import Array
+
+# Saturdays are judged by Saturdays, and one bad batch cannot vouch for another.
+_NEIGHBOURS = 3
+# A score of 1 is a distance that this share of batches stay within.
+_USUAL = 0.9
+# The squared standard errors that sampling noise stays within as often: in one number, and in several.
+_NOISE_OF_ONE, _NOISE_OF_SEVERAL = 2.7, 1.8
+# On a line, neighbours lie much closer than batches vary, so the unit is at least this part of their variance.
+_SPREAD = 1.0
+# The tail of the past scores is taken from this share of them. The few highest may be bad batches.
+_TAIL, _DISTRUSTED = 0.5, 0.08
+# Steady batches score about 1, and their tail falls by e with each rise of this much in the logarithm.
+_STEADY_SLOPE, _PRIOR_BATCHES = 0.15, 3
+
+
+def scores(values: Array, noise: Array, floor: Array) -> tuple[Array, Array]:
+    """For aspects by batches by coordinates, each batch's score; and whether its first coordinate is above the usual.
+
+    `noise` is each value's sampling variance, infinite where there is none. `floor` is the least distance that counts.
+    """
+    known = np.isfinite(noise)
+    typical = np.median(np.where(known, noise, np.max(noise, axis=1, where=known, initial=0)[:, None]), axis=1)[:, None]
+    weights = 1 / (noise + typical + 1e-300)
+    weights = weights / (weights.max(axis=1, keepdims=True) + 1e-300)
+    noise, values = np.where(known, noise, 0), np.where(known[..., None], values, 0)
+    for trimming in (True, False):
+        centre = np.einsum("ab,abc->ac", weights, values) / (weights.sum(axis=1)[:, None] + 1e-300)
+        offsets = np.where(known[..., None], values - centre[:, None], 0)
+        squares = np.sum(offsets**2, axis=2)
+        if trimming:
+            weights = weights * (squares * weights <= np.quantile(squares * weights, 0.85, axis=1)[:, None])
+    reach = _NOISE_OF_ONE if values.shape[2] == 1 else _NOISE_OF_SEVERAL
+    # As a neighbour, a batch stands only as far from the centre as its own noise cannot explain (James and Stein).
+    kept = np.clip(1 - reach * noise / (squares + 1e-300), 0, 1)
+    cross = offsets @ (offsets * kept[..., None]).transpose(0, 2, 1)
+    distances = np.maximum(squares[:, :, None] + (kept**2 * squares)[:, None] - 2 * cross, 0)
+    distances[:, *np.diag_indices(values.shape[1])] = np.inf
+    nearest = np.argpartition(distances, _NEIGHBOURS - 1, axis=2)[..., :_NEIGHBOURS]
+    distance = np.sqrt(np.take_along_axis(distances, nearest, 2)).mean(axis=2)
+    borrowed = np.take_along_axis((kept * noise)[:, None], nearest, 2).mean(axis=2) / _NEIGHBOURS
+    chance = reach * (noise + borrowed + 2 * typical / values.shape[1])
+    between = np.maximum(np.quantile(distance**2 - chance, _USUAL, axis=1), floor**2)
+    between = np.maximum(between, _SPREAD * np.median(2 * squares - reach / 2 * noise, axis=1) * (values.shape[2] == 1))
+    return distance / np.sqrt(between[:, None] + chance + 1e-300) * known, offsets[..., 0] > 0
+
+
+@dataclass(frozen=True)
+class Tail:
+    """Past scores, with a Pareto tail above the middle ones (Pickands 1975), so that p can fall below 1 / batches.
+
+    The tail's own slope is uncertain. Its predictive distribution allows for that.
+    """
+
+    past: Array
+    start: float
+    share: float
+    total: float
+    count: float
+
+    @classmethod
+    def fit(cls, past: Array) -> "Tail":
+        top = int(_TAIL * len(past))
+        logs = np.log(np.sort(past)[::-1] + 1e-300)
+        distrusted, start = max(1, round(_DISTRUSTED * len(past))), max(float(logs[top]), 0.0)
+        excess = np.maximum(np.minimum(logs[:top], logs[distrusted]) - start, 0).sum()
+        count = top - distrusted + _PRIOR_BATCHES
+        slope = max((excess + _PRIOR_BATCHES * _STEADY_SLOPE) / count, _STEADY_SLOPE)
+        return cls(past, start, (top + 1) / (len(past) + 1), slope * count, count)
+
+    def pvalues(self, found: Array) -> Array:
+        excess = np.log(found + 1e-300) - self.start
+        ranked = (1 + np.sum(self.past >= found[:, None], axis=1)) / (len(self.past) + 1)
+        fitted = self.share * (1 + np.maximum(excess, 0) / self.total) ** -self.count
+        return np.where(excess > 0, fitted, np.maximum(ranked, self.share))
+
+    def threshold(self, level: float) -> float:
+        return float(np.exp(min(self.start + self.total * max((self.share / level) ** (1 / self.count) - 1, 0), 700)))

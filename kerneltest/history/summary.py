@@ -1,0 +1,239 @@
+"""A batch in a few numbers for each column. They depend on no other batch, so a history rolls on without rows."""
+
+import re
+import zlib
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+from typing import NotRequired, TypedDict
+
+import numpy as np
+
+from kerneltest.data.columns import CATEGORY, EMBEDDING, NUMBER, TEXT, Array, Column, Rows
+from kerneltest.data.streams import mixed
+from kerneltest.history.tally import BATCH, Tally, text_hashes
+
+# The kind of a column whose values every batch changes, so that only its gaps are compared.
+GAPS = "gaps"
+# A number's distribution is its commonest values and quantiles of the rest, one for at least four rows.
+QUANTILES, MOST_REPEATED, _ROWS_A_QUANTILE, _REPEATED_SHARE = 32, 24, 4, 0.01
+# Labels are counted by this many bits of their hash, or by fewer if that would take too many counts.
+LABEL_BITS, _MOST_COUNTS = 16, 200
+# Only a label that is common and short is kept by name.
+_NAMED_SHARE, _NAMED_ROWS, _NAMED_CHARACTERS, _NAMED_WORDS = 0.02, 5, 40, 4
+# Kernel features of a text or an embedding. The first thousand characters of 2000 texts show a batch's vocabulary.
+_FEATURES, _READ_TEXTS, _READ_CHARACTERS = 128, 2000, 1000
+_WORD = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff]|\w+")
+# Pairs are followed if their dependence is at least this, among the first so many columns, and at most so many.
+_RELATED, _PAIRED_COLUMNS, _MOST_PAIRS, _PAIRED_LABELS = 0.2, 200, 40, 20
+
+
+class ColumnSpec(TypedDict):
+    kind: str
+    unit: NotRequired[str]
+    # Whether it holds only yes and no.
+    flag: NotRequired[bool]
+    width: NotRequired[int]
+    bandwidth: NotRequired[float]
+    # For the kind `gaps`, why.
+    reason: NotRequired[str]
+
+
+class ColumnSummary(TypedDict, total=False):
+    missing: float
+    # The sampled values behind the rest.
+    n: int
+    # Of a number, a text's length or an embedding's norm.
+    least: float
+    greatest: float
+    quantiles: list[float]
+    repeated: list[float]
+    # Of the `repeated` values, or of a category's `hashes`.
+    counts: list[int]
+    bits: int
+    hashes: list[int]
+    labels: list[str]
+    # Of a text's or an embedding's kernel features, and the share of its commonest value.
+    mean: list[float]
+    variance: float
+    commonest: float
+
+
+class Summary(TypedDict):
+    name: str
+    fingerprint: str
+    rows: int
+    sampled: int
+    duplicates: float
+    columns: dict[str, ColumnSummary]
+    # For each followed pair, its dependence and its rank correlation.
+    pairs: list[list[float]]
+
+
+def _rounded(values: Array, digits: int) -> list[float]:
+    return [float(f"{value:.{digits}g}") for value in values.tolist()]
+
+
+def _numbers(values: Array) -> ColumnSummary:
+    distinct, counts = np.unique(values, return_counts=True)
+    commonest = np.argsort(-counts, kind="stable")[:MOST_REPEATED]
+    repeated = np.sort(commonest[counts[commonest] >= max(2, _REPEATED_SHARE * len(values))])
+    rest = np.repeat(np.delete(distinct, repeated), np.delete(counts, repeated))
+    count = min(QUANTILES, -(-len(rest) // _ROWS_A_QUANTILE))
+    quantiles = (
+        np.interp((np.arange(count) + 0.5) * len(rest) / max(count, 1) - 0.5, np.arange(len(rest)), rest)
+        if count
+        else rest
+    )
+    # Four digits of what varies. Seven make a single-precision value the same as its decimal.
+    spread = np.ptp(quantiles) if count > 1 else 0
+    digits = int(np.clip(4 + np.log10(np.abs(quantiles).min() / spread + 1), 4, 15)) + 1 if spread else 15
+    kept = distinct[repeated]
+    return ColumnSummary(
+        n=len(values),
+        least=float(distinct[0]),
+        greatest=float(distinct[-1]),
+        quantiles=_rounded(quantiles, digits),
+        repeated=np.where(np.abs(kept) < 1e5, _rounded(kept, 7), kept).tolist(),
+        counts=counts[repeated].tolist(),
+    )
+
+
+def label_hashes(labels: Sequence[str], bits: int) -> Array:
+    return (text_hashes(labels) >> np.uint64(64 - bits)).astype(int)
+
+
+def _labels(codes: Array, labels: Sequence[str]) -> ColumnSummary:
+    used, counts = np.unique(codes, return_counts=True)
+    hashes, bits = label_hashes([labels[code] for code in used], LABEL_BITS), LABEL_BITS
+    while len(np.unique(hashes)) > _MOST_COUNTS:
+        hashes, bits = hashes >> 1, bits - 1
+    distinct, places = np.unique(hashes, return_inverse=True)
+    common = (labels[code] for code in used[counts >= max(_NAMED_ROWS, _NAMED_SHARE * len(codes))])
+    return ColumnSummary(
+        n=len(codes),
+        bits=bits,
+        hashes=distinct.tolist(),
+        counts=np.bincount(places, counts).astype(int).tolist(),
+        labels=sorted(own for own in common if len(own) <= _NAMED_CHARACTERS and len(own.split()) <= _NAMED_WORDS),
+    )
+
+
+def _word_features(texts: Array) -> Array:
+    """Each text's words, hashed with signs: features of the kernel that counts shared words."""
+    words = [set(_WORD.findall(text[:_READ_CHARACTERS].lower())) for text in texts]
+    counts = np.array(list(map(len, words)), int)
+    hashes = np.fromiter((zlib.crc32(word.encode()) for own in words for word in own), int, counts.sum())
+    cells = np.repeat(np.arange(len(texts)), counts) * _FEATURES + hashes % _FEATURES
+    sums = np.bincount(cells, np.where(hashes >> 31, 1.0, -1.0), len(texts) * _FEATURES).reshape(-1, _FEATURES)
+    return sums / np.sqrt(np.maximum(counts, 1))[:, None]
+
+
+def _fourier_features(vectors: Array, bandwidth: float) -> Array:
+    """Of a Gaussian kernel, nearly. Its directions come from a hash, as stored means must outlive any generator."""
+    cells = np.arange(1, 1 + vectors.shape[1] * _FEATURES // 2, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    signs = np.where(mixed(cells) >> np.uint64(63), 1.0, -1.0).reshape(vectors.shape[1], -1)
+    angles = vectors @ (signs * np.linspace(0.5, 1.5, signs.shape[1]) / bandwidth)
+    return np.hstack([np.cos(angles), np.sin(angles)]) / np.sqrt(signs.shape[1])
+
+
+def _kernel_features(values: Array, spec: ColumnSpec) -> Array:
+    return _word_features(values) if spec["kind"] == TEXT else _fourier_features(values, spec["bandwidth"])
+
+
+def _column(column: Column, spec: ColumnSpec) -> ColumnSummary:
+    values = column.values[~column.missing()]
+    if spec["kind"] == GAPS or not len(values):
+        return ColumnSummary(n=0)
+    if spec["kind"] in (NUMBER, CATEGORY):
+        return _numbers(values) if spec["kind"] == NUMBER else _labels(values, column.labels)
+    values = values[:: -(-len(values) // _READ_TEXTS)] if spec["kind"] == TEXT else values
+    # Vectors of unit length differ in their last digits only.
+    sizes = np.array(
+        _rounded(np.linalg.norm(values, axis=1), 3) if spec["kind"] == EMBEDDING else list(map(len, values))
+    )
+    features, keys = (
+        _kernel_features(values, spec),
+        values.sum(axis=1) if spec["kind"] == EMBEDDING else text_hashes(values),
+    )
+    return _numbers(sizes.astype(float)) | ColumnSummary(
+        mean=features.mean(axis=0).round(4).tolist(),
+        variance=round(float(features.var(axis=0).sum()), 4),
+        commonest=round(float(np.unique(keys, return_counts=True)[1].max() - 1) / len(values), 4),
+    )
+
+
+def _pair_features(column: Column, spec: ColumnSpec) -> Array:
+    """Centred, and zero where a value is missing. A number's first feature is its rank."""
+    present = ~column.missing()
+    values = column.values[present]
+    if spec["kind"] in (TEXT, EMBEDDING):
+        own = _kernel_features(values, spec)
+    else:
+        _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+        ranks = ((np.cumsum(counts) - counts / 2) / max(len(values), 1))[places]
+        curves = np.column_stack([3.5 * ranks, np.cos(2 * np.pi * ranks), 0.6 * np.cos(3 * np.pi * ranks)])
+        own = (
+            curves if spec["kind"] == NUMBER else places[:, None] == np.argsort(-counts, kind="stable")[:_PAIRED_LABELS]
+        )
+    features = np.zeros((len(present), own.shape[1] if spec["kind"] != CATEGORY else _PAIRED_LABELS))
+    features[present, : own.shape[1]] = own - own.sum(axis=0) / max(len(own), 1)
+    return features
+
+
+def _dependences(rows: Rows, specs: Mapping[str, ColumnSpec], pairs: Sequence[Sequence[str]]) -> Array:
+    """The root of the normalised HSIC, less each row's product with itself; and the rank correlation of two numbers."""
+    texts = any(specs[name]["kind"] == TEXT for pair in pairs for name in pair)
+    rows = rows.take(slice(None, None, -(-len(rows) // _READ_TEXTS))) if texts else rows
+    features = {name: _pair_features(rows[name], specs[name]) for name in {name for pair in pairs for name in pair}}
+    norms = {name: np.sum(own**2, axis=1) for name, own in features.items()}
+    own = {name: (matrix.T @ matrix) for name, matrix in features.items()}
+    sizes = {name: max(np.sum(own[name] ** 2) - norms[name] @ norms[name], 0) ** 0.5 for name in own}
+    found = np.zeros((len(pairs), 2))
+    for row, (x, y) in zip(found, pairs):
+        cross = features[x].T @ features[y]
+        if min(sizes[x], sizes[y]) > 1e-9:
+            row[0] = np.sqrt(np.clip((np.sum(cross**2) - norms[x] @ norms[y]) / (sizes[x] * sizes[y]), 0, 1))
+            row[1] = (
+                cross[0, 0] / np.sqrt(own[x][0, 0] * own[y][0, 0])
+                if specs[x]["kind"] == specs[y]["kind"] == NUMBER
+                else 0
+            )
+    return found
+
+
+def related_pairs(samples: Sequence[Rows], specs: Mapping[str, ColumnSpec]) -> list[list[str]]:
+    """Each column's closest partner first, so that a broken join shows in whichever column it lands."""
+    pairs = list(combinations([name for name, spec in specs.items() if spec["kind"] != GAPS][:_PAIRED_COLUMNS], 2))
+    if not pairs:
+        return []
+    # Seven batches outvote a bad one, and a thousand rows of each show a relation.
+    some = [rows.take(slice(None, None, -(-len(rows) // 1000))) for rows in samples[:: -max(len(samples) // 7, 1)]]
+    strengths = np.median([_dependences(rows, specs, pairs)[:, 0] for rows in some], axis=0)
+    floor = max(_RELATED, 2 / np.sqrt(np.median(list(map(len, some)))))
+    ranked = [pairs[index] for index in np.argsort(-strengths, kind="stable") if strengths[index] >= floor]
+    closest = dict.fromkeys({name: pair for pair in ranked[::-1] for name in pair}.values())
+    chosen = closest | dict.fromkeys(
+        [pair for pair in ranked if pair not in closest][: max(_MOST_PAIRS - len(closest), 0)]
+    )
+    return [list(pair) for pair in pairs if pair in chosen]
+
+
+def summarise(name: str, tally: Tally, specs: Mapping[str, ColumnSpec], pairs: Sequence[Sequence[str]]) -> Summary:
+    rows, columns = tally.sample, {}
+    for index, key in enumerate(key for key in rows.columns if key != BATCH):
+        if key in specs:
+            own = ColumnSummary(missing=float(f"{tally.missing[index] / tally.rows:.4g}")) | _column(
+                rows[key], specs[key]
+            )
+            if specs[key]["kind"] == NUMBER and own["n"]:
+                own["least"], own["greatest"] = float(tally.least[index]), float(tally.greatest[index])
+            columns[key] = own
+    return Summary(
+        name=name,
+        fingerprint=f"{tally.fingerprint:016x}",
+        rows=tally.rows,
+        sampled=len(rows),
+        duplicates=float(f"{tally.duplicates:.4g}"),
+        columns=columns,
+        pairs=_dependences(rows, specs, pairs).round(3).tolist(),
+    )

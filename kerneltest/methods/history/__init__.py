@@ -1,0 +1,1 @@
+"""Learning a baseline, judging a batch by one, and replaying a history."""

@@ -1,0 +1,176 @@
+"""Is this batch further from the past ones than they were from each other?"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from kerneltest.data.columns import Array
+from kerneltest.data.dataset import Dataset
+from kerneltest.errors import InputError
+from kerneltest.history.aspects import Aspect, aspects
+from kerneltest.history.baseline import Baseline
+from kerneltest.history.scores import Tail, scores
+from kerneltest.history.summary import GAPS, Summary, summarise
+from kerneltest.history.tally import tallies
+from kerneltest.methods.drift.details import Schema
+from kerneltest.methods.history.details import HistoryDetails, HistoryPicture, HistorySubtest
+from kerneltest.nulls.pvalues import SMALLEST_P
+from kerneltest.result import REJECTED, Result, verdict_of
+from kerneltest.settings import NullSettings, SubtestSettings
+
+# Distances between batches that are held at a time.
+_DISTANCES = 4_000_000
+
+
+def _scored(found: Sequence[Aspect]) -> Array:
+    """Aspects by batches. Those with as many coordinates are scored together."""
+    table, by_width = np.empty((len(found), len(found[0].points))), defaultdict(list)
+    for index, aspect in enumerate(found):
+        by_width[aspect.points.shape[1]].append(index)
+    step = max(_DISTANCES // table.shape[1] ** 2, 1)
+    for indices in (own[start : start + step] for own in by_width.values() for start in range(0, len(own), step)):
+        parts = (
+            np.array([getattr(found[i], part) for i in indices]) for part in ("points", "noise", "floor", "rising")
+        )
+        points, noise, floor, rising = parts
+        own, above = scores(points, noise, floor)
+        table[indices] = own * (above | ~rising[:, None])
+    return table
+
+
+def _spelt(values: Sequence[float], shares: bool) -> list[str]:
+    """With enough digits to tell the first from the last of the values, and no more."""
+    if shares:
+        return [f"{value:.{1 if value >= 0.001 or not value else 3}%}".replace(".0%", "%") for value in values]
+    size, spread = max(map(abs, values)), max(values) - min(values)
+    digits = int(np.clip(np.log10(size / spread) + 2, 3, 12)) if spread else 4
+    return [
+        f"{v:,.0f}" if 100 <= abs(v) < 1e15 and (spread > 20 or v == round(v)) else f"{v:.{digits}g}" for v in values
+    ]
+
+
+def _most_unusual(aspect: Aspect) -> tuple[str, list[float]] | None:
+    """A measure with its last value, and the past's middle, low and high. One odd batch at each end is not usual."""
+    best, furthest = None, -1.0
+    for name, values in aspect.measures.items():
+        past = np.sort(values[:-1])
+        if (known := np.count_nonzero(past == past)) and values[-1] == values[-1]:
+            odd = known // 20
+            now, (middle, low, high) = float(values[-1]), map(float, past[[known // 2, odd, known - 1 - odd]])
+            # The first is the plainest, and is shown whenever it is well outside.
+            distance = min(abs(now - middle) / (high - low + 1e-9 * abs(middle) + 1e-300), 2)
+            best, furthest = ((name, [now, middle, low, high]), distance) if distance > furthest else (best, furthest)
+    return best
+
+
+def _subtest(aspect: Aspect, score: float, pvalue: float, own: float, alpha: float) -> HistorySubtest | None:
+    if not (shown := _most_unusual(aspect)):
+        return None
+    measure, (now, middle, low, high) = shown
+    words = _spelt(shown[1], aspect.shares)
+    usual = f"usually {words[2]}" + (f" to {words[3]}" if words[2] != words[3] else "")
+    change = f"{words[0]} rows" if aspect.kind == "rows" else f"{measure} {words[1]} → {words[0]}"
+    row = HistorySubtest(
+        kind=aspect.kind,
+        pvalue=min(own, pvalue),
+        pvalue_adjusted=pvalue,
+        effect=float(aspect.effect),
+        changed=pvalue <= alpha,
+        summary=f"{change}; {usual}",
+        score=score,
+        reference={"measure": measure, "value": middle, "low": low, "high": high},
+        current={"measure": measure, "value": now},
+    )
+    if len(aspect.columns) == 1:
+        row["column"] = aspect.columns[0]
+    elif aspect.columns:
+        row["columns"] = list(aspect.columns)
+    return row
+
+
+def _schema_changes(schema: Schema) -> Iterator[HistorySubtest]:
+    lost = ({"column": name, "reference": "present", "current": "absent"} for name in schema["lost"])
+    for change in (*lost, *schema["retyped"]):
+        gone = change["current"] == "absent"
+        yield HistorySubtest(
+            kind="schema",
+            pvalue=SMALLEST_P,
+            pvalue_adjusted=SMALLEST_P,
+            effect=1.0,
+            changed=True,
+            summary="the column is gone" if gone else f"{change['reference']} → {change['current']}",
+            column=change["column"],
+            reference={"type": change["reference"]},
+            current={"type": change["current"]},
+        )
+
+
+def judged(
+    baseline: Baseline, batch: Summary, skip: Collection[str], alpha: float, schema: Schema | None = None
+) -> Result[HistoryDetails]:
+    schema = schema or Schema(added=[], lost=[], retyped=[], left_out={}, new_categories={})
+    batches = [*baseline.batches, batch]
+    found = [aspect for aspect in aspects(batches, baseline.columns, baseline.pairs) if aspect.kind not in skip]
+    if not found:
+        raise InputError("no sub-test is left for these columns. Leave out --skip or --ignore.")
+    table = _scored(found)
+    tail, last = Tail.fit(table[:, :-1].max(axis=0)), table[:, -1]
+    pvalues = np.maximum(tail.pvalues(last), SMALLEST_P)
+    ranks = np.mean(table >= last[:, None], axis=1)
+    # A column's aspects of one kind say much the same, so the strongest speaks for them.
+    strongest = {(found[i].kind, found[i].columns): i for i in np.argsort(last, kind="stable").tolist()}
+    ranked = sorted(strongest.values(), key=lambda index: (-last[index], index))
+    rows = {i: _subtest(found[i], float(last[i]), float(pvalues[i]), float(ranks[i]), alpha) for i in ranked}
+    subtests = [*(_schema_changes(schema) if "schema" not in skip else ()), *filter(None, rows.values())]
+    pvalue = min(own["pvalue_adjusted"] for own in subtests) if subtests else 1.0
+    drawn = [(found[index], str(row["current"]["measure"])) for index, row in rows.items() if row][:6]
+    verdict, past = verdict_of(pvalue, alpha, ""), sum(own["rows"] for own in baseline.batches)
+    return Result(
+        test="drift",
+        method="baseline",
+        null_hypothesis=f"this batch is like the {len(baseline.batches)} before it",
+        statistic=float(last.max()),
+        threshold=tail.threshold(alpha),
+        pvalue=pvalue,
+        alpha=alpha,
+        reject=verdict == REJECTED,
+        verdict=verdict,
+        effect=max((own["effect"] for own in [own for own in subtests if own["changed"]] or subtests[:1]), default=0.0),
+        n=batch["rows"],
+        n_dropped=0,
+        settings={
+            "null": "past-batches",
+            "resamples": 0,
+            "kinds": {name: spec["kind"] for name, spec in baseline.columns.items() if spec["kind"] != GAPS},
+        },
+        details=HistoryDetails(
+            batches=len(baseline.batches), n_reference=past, n_current=batch["rows"], subtests=subtests, **schema
+        ),
+        null_distribution=tail.past,
+        picture=HistoryPicture(
+            [own["name"] for own in batches],
+            {": ".join(filter(None, [" and ".join(own.columns), name])): own.measures[name] for own, name in drawn},
+        ),
+    )
+
+
+def drift(
+    data: Dataset,
+    baseline: Baseline,
+    schema: Schema,
+    complete: bool,
+    *,
+    method: str,
+    choice: SubtestSettings,
+    null: NullSettings,
+) -> Result[HistoryDetails]:
+    """Null: the new batch and the past ones are exchangeable. `complete` says that no column is missing."""
+    null.refuse("with a baseline", "rows", "null", "resamples")
+    if method != "all":
+        raise InputError("--method is not used with a baseline. Leave out kinds of sub-test with --skip.")
+    (tally,) = tallies(data, {0: data.n})
+    batch = summarise("new", tally, baseline.columns, baseline.pairs)
+    skip = [*(choice.skip or ()), *([] if complete else ["duplicates"])]
+    return replace(judged(baseline, batch, skip, null.alpha, schema), warnings=list(data.notes))

@@ -1,0 +1,96 @@
+"""From a table of batches to a baseline."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+
+import numpy as np
+
+from kerneltest.data.columns import CATEGORY, EMBEDDING, NUMBER, Rows, folded
+from kerneltest.data.dataset import MIN_ROWS, Dataset
+from kerneltest.errors import InputError, listing
+from kerneltest.history.baseline import Baseline
+from kerneltest.history.summary import GAPS, ColumnSpec, related_pairs, summarise
+from kerneltest.history.tally import Tally, batch_sizes, tallies
+from kerneltest.settings import MIN_BATCHES
+
+_CALENDAR = re.compile(r"(year|yr|quarter|month|mnth|week|day|weekday|dow|(day|week) of (week|month|year))")
+
+
+@dataclass(frozen=True)
+class Batches:
+    """A table's batches, as `io.batches` hands them over."""
+
+    data: Dataset
+    # A batch's name, from its number.
+    name_of: Callable[[int], str]
+    # Its columns and how it is cut. With batches of its own, if it is being extended.
+    baseline: Baseline
+
+    def sizes(self, least: int, purpose: str) -> dict[int, int]:
+        sizes, batch = batch_sizes(self.data), self.baseline.batch
+        if len(sizes) < least:
+            way_out = (
+                "Add more, or cut them finer with --every." if batch else "Name a date or label column with --batch."
+            )
+            counted = f"is {len(sizes)} batch" if len(sizes) == 1 else f"are {len(sizes)} batches"
+            raise InputError(f"there {counted}, and {purpose} needs at least {least}. {way_out}")
+        if not self.baseline.batches and (usual := np.median(list(sizes.values()))) < MIN_ROWS:
+            raise InputError(
+                f"a batch usually has {usual:.0f} rows, and needs {MIN_ROWS}. Choose another --batch or --every."
+            )
+        return sizes
+
+    def learned(self, sizes: Mapping[int, int], first: int) -> tuple[Baseline, Iterator[tuple[str, Tally]]]:
+        """What to follow, told from the first so many batches; and every batch's tally."""
+        found = tallies(self.data, sizes)
+        early = [] if self.baseline.batches else list(islice(found, first))
+        baseline = _settled(self.baseline, [tally.sample for tally in early]) if early else self.baseline
+        notes = [*self.data.notes, *_left_out(baseline.columns if early else {})]
+        return replace(baseline, warnings=notes), zip(map(self.name_of, sizes), chain(early, found))
+
+
+def _left_out(specs: Mapping[str, ColumnSpec]) -> list[str]:
+    reasons: dict[str, list[str]] = {}
+    for name, spec in specs.items():
+        if spec["kind"] == GAPS:
+            reasons.setdefault(spec["reason"], []).append(name)
+    return [f"Only gaps are followed in {listing(names)}: it {reason}." for reason, names in reasons.items()]
+
+
+def _follows_the_batch(name: str, samples: Sequence[Rows], timed: bool) -> bool:
+    """A calendar field, or a stamp such as a run's number: every batch could bring a new value."""
+    if timed and _CALENDAR.fullmatch(folded(name)):
+        return True
+    values = [np.unique(rows[name].values[~rows[name].missing()]) for rows in samples if len(rows) >= MIN_ROWS]
+    # A value that seldom changes, such as a version, is news when it does.
+    return all(len(own) <= 1 for own in values) and len(np.unique(np.concatenate([[], *values]))) > len(values) / 2
+
+
+def _settled(baseline: Baseline, samples: Sequence[Rows]) -> Baseline:
+    specs = dict(baseline.columns)
+    for name, spec in baseline.columns.items():
+        if spec["kind"] in (NUMBER, CATEGORY) and _follows_the_batch(name, samples, bool(baseline.every)):
+            specs[name] = ColumnSpec(kind=GAPS, reason="follows the batch or the calendar")
+        elif spec["kind"] == EMBEDDING:
+            vectors = np.vstack([rows[name].values[~rows[name].missing()][:50] for rows in samples])
+            distances = np.linalg.norm(np.diff(vectors, axis=0), axis=1)
+            specs[name] = {
+                **spec,
+                "bandwidth": float(f"{np.median(distances[distances > 0]):.4g}") if distances.any() else 1.0,
+            }
+    return replace(baseline, columns=specs, pairs=related_pairs(samples, specs))
+
+
+def learn(data: Dataset, name_of: Callable[[int], str], baseline: Baseline) -> Baseline:
+    batches = Batches(data, name_of, baseline)
+    sizes = batches.sizes(1 if batches.baseline.batches else MIN_BATCHES, "a baseline")
+    window = batches.baseline.window
+    learned, found = batches.learned(dict(list(sizes.items())[-window:]), window)
+    extended = learned.extended([summarise(name, tally, learned.columns, learned.pairs) for name, tally in found])
+    if len(extended.batches) < MIN_BATCHES:
+        raise InputError(
+            f"only {len(extended.batches)} of the files differ, and a baseline needs at least {MIN_BATCHES}."
+        )
+    return extended
