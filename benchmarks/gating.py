@@ -53,7 +53,7 @@ def nannyml_alarms(python, cases):
 
 
 def on_flights(workers, options):
-    year = [own for own in kerneltest.backtest(flights(), "date", window=HISTORY_DAYS)][-330:]
+    year = kerneltest.backtest(flights(), "date", window=HISTORY_DAYS)[-330:]
     cases = list(flight_cases(options.repeats or 30))
     caught, named = np.array(list(workers.map(flight_trial, cases))).sum(axis=0).T
     peer = nannyml_alarms(options.nannyml, cases[::2]) if options.nannyml else None

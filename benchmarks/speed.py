@@ -48,10 +48,11 @@ PEER_JOBS = {
         10,
     ),
 }
-# A table is ROWSxCOLUMNS.format, with -b for a second draw.
+# A table is ROWSxCOLUMNS.format, with -b for a second draw, and -batches if c0 numbers a hundred of them.
 PAIR, TRIPLE = "--x c0 --y c1", "--x c0 --y c1 --z c2"
 MILLION_JOBS = {
     "indep, 10⁶ rows": (f"indep 1000000x2.parquet {PAIR}", 2),
+    "indep, 10⁶ rows of CSV": (f"indep 1000000x2.csv {PAIR}", 2),
     "fsic, 10⁶ rows": (f"fsic 1000000x2.parquet {PAIR}", 2),
     "gof gmm(k=2), two columns, 10⁶ rows": ("gof 1000000x2-mixed.parquet --x c0,c1 --model gmm(k=2)", 6),
     "interaction, 10⁶ rows": (f"interaction 1000000x3.parquet {TRIPLE}", 6),
@@ -84,6 +85,11 @@ GROWTH_JOBS = {
     "indep --given, 10⁵ → 10⁶ rows": (f"indep {{}}.parquet {PAIR} --given c2", "100000x3", "1000000x3"),
     "interaction, 10⁶ → 10⁷ rows": (f"interaction {{}}.parquet {TRIPLE}", "1000000x3", "10000000x3"),
     "gof, 10⁶ → 10⁷ rows": ("gof {}.parquet --x c0,c1 --model normal", "1000000x2", "10000000x2"),
+    "baseline, 100 batches, 10⁷ → 10⁸ rows": (
+        "baseline {}-batches.parquet --batch c0 --window 100 --save baseline.json",
+        "10000000x3",
+        "100000000x3",
+    ),
     "scan, 10⁵ → 10⁶ rows": ("scan {}.parquet", "100000x30", "1000000x30"),
     "indep, 30 → 300 columns": ("indep {}.parquet --x c*[0-4] --y c*[5-9]", "100000x30", "100000x300"),
     "fsic, 30 → 300 columns": ("fsic {}.parquet --x c*[0-4] --y c*[5-9]", "100000x30", "100000x300"),
@@ -98,7 +104,25 @@ GROWTH_JOBS = {
 }
 
 
+HISTORY_JOBS = {
+    "drift against a baseline, a day of flights": ("drift flights.json flights-day.csv", 1),
+    "backtest, the year of flights": ("backtest flights.parquet --batch date", 10),
+}
+
+
+def write_flights():
+    from batches import flights
+
+    import kerneltest
+
+    (table := flights()).to_parquet("flights.parquet")
+    table[table.date == "2013-12-17"].to_csv("flights-day.csv", index=False)
+    kerneltest.baseline(table[table.date < "2013-12-17"], "date", save="flights.json")
+
+
 def write_table(path):
+    if path.name.startswith("flights"):
+        return write_flights()
     import numpy as np
     import pyarrow as pa
     import pyarrow.csv
@@ -113,6 +137,8 @@ def write_table(path):
         for start in range(0, rows, 1_000_000):
             values = rng.standard_normal((columns, min(1_000_000, rows - start)))
             values += 3 * (rng.random(values.shape[1]) < 0.4) * ("mixed" in path.name)
+            if "batches" in path.name:
+                values[0] = (start + np.arange(values.shape[1])) * 100 // rows
             writer.write_table(pa.table(list(values), schema=schema))
 
 
@@ -210,7 +236,7 @@ def report(only):
             flush=True,
         )
     small = {line.partition(" 3")[0] + " --given" * ("given" in line) + ", 300 rows": (line, 1) for line in SMALL_JOBS}
-    for jobs, baseline in ((MILLION_JOBS, "1000000x2.parquet"), (small, "300x3.csv")):
+    for jobs, baseline in ((MILLION_JOBS | HISTORY_JOBS, "1000000x2.parquet"), (small, "300x3.csv")):
         if wanted(jobs):
             peer_time, peer_memory, _ = run("-c", SPEARMAN, table(baseline), repeats=5)
         for name in wanted(jobs):
@@ -232,7 +258,7 @@ def report(only):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", metavar="REGEX", help="run the rows whose name matches")
-    parser.add_argument("--folder", help="keep the generated tables here (4 GB), to reuse them")
+    parser.add_argument("--folder", help="keep the generated tables here (7 GB), to reuse them")
     parser.add_argument("--write", type=Path, help=argparse.SUPPRESS)
     parser.add_argument("--inner-loops", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()

@@ -83,11 +83,11 @@ def orders_today(rng):
 
 
 def _day_of_deliveries(rng, day, storm=False):
-    """Weekends are quieter and go further, and each day has its own traffic."""
+    """Weekends are quieter and use fewer vans, and each day has its own traffic."""
     weekend = day.day_of_week >= 5
-    n = rng.poisson((110 if weekend else 190) * rng.lognormal(0, 0.04))
-    vehicle = rng.choice(["bike", "van", "car"], n, p=[0.25, 0.25, 0.5] if weekend else [0.4, 0.35, 0.25])
-    distance = np.where(vehicle == "bike", 2.5, 7) * rng.lognormal(0.1 * weekend, 0.35, n)
+    n = rng.poisson((140 if weekend else 190) * rng.lognormal(0, 0.04))
+    vehicle = rng.choice(["bike", "van", "car"], n, p=[0.38, 0.27, 0.35] if weekend else [0.4, 0.35, 0.25])
+    distance = np.where(vehicle == "bike", 2.5, 7) * rng.lognormal(0, 0.3, n)
     minutes = (8 + 2.5 * distance + rng.gamma(3, 1.5, n)) * rng.lognormal(0.6 * storm, 0.04)
     return pd.DataFrame(
         {

@@ -10,8 +10,8 @@ from kerneltest.history.summary import GAPS, MOST_REPEATED, QUANTILES, ColumnSpe
 
 # A number's ranks are spread over this many overlapping bins: features of a triangular kernel.
 _BINS = 12
-# A label or a repeated value has an aspect of its own if some batch holds this share of it; so many at most.
-_LABEL_SHARE, _FOLLOWED_LABELS, _REPEAT_SHARE, _FOLLOWED_REPEATS = 0.02, 20, 0.05, 4
+# A label has an aspect of its own if some batch holds this share of it; so many at most.
+_LABEL_SHARE, _FOLLOWED_LABELS = 0.02, 20
 # The least distances that count, however steady the history: in the arcsine of a share's root (0.01% from none, or
 # one point at a half), in the logarithm of the rows, and in that of the furthest value's distance.
 _SHARE_FLOOR, _ROWS_FLOOR, _EXTREME_FLOOR = 0.01, 0.03, 0.4
@@ -119,6 +119,8 @@ def _numbers(name: str, summaries: Sequence[ColumnSummary], counts: Array, of: s
         )
         for label, share in _SHOWN_QUANTILES.items()
     }
+    # Among few values, quantiles hardly move.
+    measures[f"mean{of}"] = np.where(counts > 0, np.sum(points * weights, axis=1), np.nan)
     effect = float(min(np.abs(_gap(shapes, counts)).sum() / 2, 1))
     yield Aspect("values", (name,), shapes, noise, measures, floor=_SHARE_FLOOR / 2, effect=effect)
 
@@ -126,7 +128,10 @@ def _numbers(name: str, summaries: Sequence[ColumnSummary], counts: Array, of: s
     middle = distinct[np.searchsorted(np.cumsum(pooled), 0.5)]
     least, greatest = _field(summaries, "least"), _field(summaries, "greatest")
     spreads = np.sum(weights * np.abs(points - middle), axis=1)[counts > 0]
-    spread = np.median(spreads) or np.nanmedian(greatest - least) or np.mean(spreads) or max(abs(middle), 1e-100)
+    # A column that is mostly one value has the spread of the batches in which it varies.
+    reaches = np.fmax(greatest - middle, middle - least)[counts > 0]
+    varying = reaches[reaches > 0] if np.sum(reaches > 0) > 2 else [max(abs(middle), 1)]
+    spread = np.median(spreads) or np.median(varying)
     levels, noise = _mean_features(np.arcsinh((points - middle) / spread)[..., None], weights, counts)
     yield Aspect("values", (name,), levels, noise, measures, effect=effect)
     for label, ends, sign in (("least", least, -1), ("greatest", greatest, 1)):
@@ -158,13 +163,12 @@ def _repeats(name: str, summaries: Sequence[ColumnSummary], counts: Array) -> It
     if not found:
         return
     shares = np.array(list(found.values()))
-    rises = np.where(
-        shares.max(axis=1) >= _REPEAT_SHARE,
-        np.max(np.sqrt(shares * counts), axis=1) * (1 - (shares > 0).mean(axis=1) / 2),
-        0,
-    )
-    for index in np.argsort(-rises, kind="stable")[: min(_FOLLOWED_REPEATS, np.count_nonzero(rises))]:
-        yield _share("repeats", (name,), f"the value {list(found)[index]:.10g}", shares[index], counts, rising=True)
+    # Whichever value it is: where some value or other often stands out, as in readings of the weather, that is usual.
+    again = np.arcsin(np.sqrt(np.maximum(shares - 1 / np.maximum(counts, 1), 0)))
+    rises = again - np.quantile(again, 0.75, axis=1)[:, None]
+    risen = int(np.argmax(rises[:, -1]))
+    aspect = _share("repeats", (name,), f"the value {list(found)[risen]:.10g}", shares[risen], counts, rising=True)
+    yield replace(aspect, points=np.maximum(rises.max(axis=0), 0)[:, None])
 
 
 def _labels(name: str, summaries: Sequence[ColumnSummary], counts: Array) -> Iterator[Aspect]:
@@ -184,6 +188,11 @@ def _labels(name: str, summaries: Sequence[ColumnSummary], counts: Array) -> Ite
     shown = {names.get(moved, "a rare label"): np.where(counts > 0, shares[:, moved], np.nan)}
     noise = _per(float(np.sum(usual * (1 - usual) * scales**2)), counts)
     yield Aspect("values", (name,), shares * scales, noise, shown, True, effect=float(min(np.abs(gap).sum() / 2, 1)))
+    unseen = np.where(np.count_nonzero(shares, axis=0) == 1, shares, 0)
+    newest = names.get(int(np.argmax(unseen[-1]))) if unseen[-1].any() else None
+    yield _share(
+        "labels", (name,), f"new labels such as {newest}" if newest else "new labels", unseen.sum(axis=1), counts, True
+    )
     # A label that is in few rows of a small batch is no sign of anything.
     peaks = np.max(shares * (shares * counts[:, None] >= 3), axis=0)
     for index in np.argsort(-peaks, kind="stable")[: min(_FOLLOWED_LABELS, np.sum(peaks >= _LABEL_SHARE))].tolist():
@@ -200,7 +209,6 @@ def _kernel_means(name: str, summaries: Sequence[ColumnSummary], counts: Array, 
     shown = {f"distance from the usual {'words' if kind == TEXT else 'vectors'}": np.where(counts > 0, offsets, np.nan)}
     noise = _per(float(np.nanmedian(_field(summaries, "variance"))), counts)
     yield Aspect("values", (name,), means, noise, shown, effect=float(min(offsets[-1], 1)))
-    yield _share("repeats", (name,), "the commonest value", np.nan_to_num(_field(summaries, "commonest")), counts, True)
     yield from _numbers(name, summaries, counts, " length" if kind == TEXT else " norm")
 
 
@@ -213,12 +221,14 @@ def aspects(
         summaries, kind = [batch["columns"][name] for batch in batches], spec["kind"]
         yield _share("missing", (name,), "missing", _field(summaries, "missing"), _field(batches, "sampled"))
         own = counts[name] = _field(summaries, "n")
-        if kind == GAPS or np.count_nonzero(own) < 4:
+        if np.count_nonzero(own) < 4:
             continue
+        if not np.isnan(commonest := _field(summaries, "commonest")).all():
+            yield _share("repeats", (name,), "the commonest value", np.nan_to_num(commonest), own, rising=True)
         if kind == NUMBER:
             yield from _numbers(name, summaries, own)
             yield from _repeats(name, summaries, own)
-        else:
+        elif kind != GAPS:
             yield from _labels(name, summaries, own) if kind == CATEGORY else _kernel_means(name, summaries, own, kind)
     measured = np.array([batch["pairs"] for batch in batches]).reshape(len(batches), len(pairs), 2)
     for (x, y), (dependence, correlation) in zip(pairs, measured.transpose(1, 2, 0)):

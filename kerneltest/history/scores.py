@@ -17,10 +17,25 @@ _USUAL = 0.9
 _NOISE_OF_ONE, _NOISE_OF_SEVERAL = 2.7, 1.8
 # On a line, neighbours lie much closer than batches vary, so the unit is at least this part of their variance.
 _SPREAD = 1.0
+# Where batches vary less than one part in so many of their sampling noise, it is lowered, at most to this part.
+_STEADIER, _LEAST_NOISE = 3, 0.5
+# Scores are raised to a power, at most this, that brings their median down to here, as it is for a few coordinates.
+# They are first divided by their usual one, or by this if that is smaller.
+_MOST_POWER, _MIDDLE, _LEAST_USUAL = 3, 0.6, 0.75
+# If so many batches score over this in one aspect, its scores are drawn in. Fewer may be bad batches.
+_FLARES, _CALM = 3, 1.3
 # The tail of the past scores is taken from this share of them. The few highest may be bad batches.
-_TAIL, _DISTRUSTED = 0.5, 0.08
-# Steady batches score about 1, and their tail falls by e with each rise of this much in the logarithm.
-_STEADY_SLOPE, _PRIOR_BATCHES = 0.15, 3
+_TAIL, _DISTRUSTED = 1 / 3, 0.06
+# The tail never falls faster than by e for this rise in the logarithm. With less, simulated batches of uneven sizes
+# raised more alarms than the level. The guess counts as one batch.
+_STEADY_SLOPE, _PRIOR_BATCHES = 0.25, 1
+
+
+def _spread_out(found: Array) -> Array:
+    """In many coordinates all distances are much alike, so that a little more than usual is already a lot."""
+    middle, usual = np.quantile(found, [0.5, _USUAL], axis=1)[..., None]
+    closeness = np.clip(middle / (usual + 1e-300), _MIDDLE, _MIDDLE ** (1 / _MOST_POWER))
+    return (found / np.maximum(usual, _LEAST_USUAL)) ** (np.log(_MIDDLE) / np.log(closeness))
 
 
 def scores(values: Array, noise: Array, floor: Array) -> tuple[Array, Array]:
@@ -49,9 +64,16 @@ def scores(values: Array, noise: Array, floor: Array) -> tuple[Array, Array]:
     distance = np.sqrt(np.take_along_axis(distances, nearest, 2)).mean(axis=2)
     borrowed = np.take_along_axis((kept * noise)[:, None], nearest, 2).mean(axis=2) / _NEIGHBOURS
     chance = reach * (noise + borrowed + 2 * typical / values.shape[1])
+    # Rows need not be drawn at random: a panel has the same members every time, and some columns never have a gap.
+    chance *= np.clip(_STEADIER * np.quantile(squares / (chance + 1e-300), _USUAL, axis=1), _LEAST_NOISE, 1)[:, None]
     between = np.maximum(np.quantile(distance**2 - chance, _USUAL, axis=1), floor**2)
     between = np.maximum(between, _SPREAD * np.median(2 * squares - reach / 2 * noise, axis=1) * (values.shape[2] == 1))
-    return distance / np.sqrt(between[:, None] + chance + 1e-300) * known, offsets[..., 0] > 0
+    found = distance / np.sqrt(between[:, None] + chance + 1e-300) * known
+    if values.shape[2] > 1:
+        found = _spread_out(found)
+    # An aspect that flares up now and then, as rain does, would raise the bar for all the others.
+    flaring = np.log(np.maximum(np.sort(found, axis=1)[:, -_FLARES], _CALM)) / np.log(_CALM)
+    return np.where(found > 1, found ** (1 / flaring[:, None]), found), offsets[..., 0] > 0
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from kerneltest.data.columns import CATEGORY, EMBEDDING, NUMBER, TEXT, Array, Co
 from kerneltest.data.streams import mixed
 from kerneltest.history.tally import BATCH, Tally, text_hashes
 
-# The kind of a column whose values every batch changes, so that only its gaps are compared.
+# The kind of a column whose values every batch changes, so that only its gaps and repeats are compared.
 GAPS = "gaps"
 # A number's distribution is its commonest values and quantiles of the rest, one for at least four rows.
 QUANTILES, MOST_REPEATED, _ROWS_A_QUANTILE, _REPEATED_SHARE = 32, 24, 4, 0.01
@@ -30,6 +30,8 @@ _RELATED, _PAIRED_COLUMNS, _MOST_PAIRS, _PAIRED_LABELS = 0.2, 200, 40, 20
 class ColumnSpec(TypedDict):
     kind: str
     unit: NotRequired[str]
+    # What is taken off whole numbers that floating point could not tell apart.
+    origin: NotRequired[int]
     # Whether it holds only yes and no.
     flag: NotRequired[bool]
     width: NotRequired[int]
@@ -52,9 +54,10 @@ class ColumnSummary(TypedDict, total=False):
     bits: int
     hashes: list[int]
     labels: list[str]
-    # Of a text's or an embedding's kernel features, and the share of its commonest value.
+    # Of a text's or an embedding's kernel features.
     mean: list[float]
     variance: float
+    # For those and for the kind `gaps`, the share of rows that repeat the commonest value.
     commonest: float
 
 
@@ -73,6 +76,11 @@ def _rounded(values: Array, digits: int) -> list[float]:
     return [float(f"{value:.{digits}g}") for value in values.tolist()]
 
 
+def _as_typed(values: Array) -> list[float]:
+    """Seven digits make a single-precision value the same as its decimal."""
+    return np.where(np.abs(values) < 1e5, _rounded(values, 7), values).tolist()
+
+
 def _numbers(values: Array) -> ColumnSummary:
     distinct, counts = np.unique(values, return_counts=True)
     commonest = np.argsort(-counts, kind="stable")[:MOST_REPEATED]
@@ -84,16 +92,15 @@ def _numbers(values: Array) -> ColumnSummary:
         if count
         else rest
     )
-    # Four digits of what varies. Seven make a single-precision value the same as its decimal.
+    # Four digits of what varies.
     spread = np.ptp(quantiles) if count > 1 else 0
-    digits = int(np.clip(4 + np.log10(np.abs(quantiles).min() / spread + 1), 4, 15)) + 1 if spread else 15
-    kept = distinct[repeated]
+    digits = int(np.clip(4 + np.log10(np.abs(quantiles).min() / spread + 1), 4, 15)) + 1 if spread else 0
     return ColumnSummary(
         n=len(values),
         least=float(distinct[0]),
         greatest=float(distinct[-1]),
-        quantiles=_rounded(quantiles, digits),
-        repeated=np.where(np.abs(kept) < 1e5, _rounded(kept, 7), kept).tolist(),
+        quantiles=_rounded(quantiles, digits) if spread else _as_typed(quantiles),
+        repeated=_as_typed(distinct[repeated]),
         counts=counts[repeated].tolist(),
     )
 
@@ -140,10 +147,16 @@ def _kernel_features(values: Array, spec: ColumnSpec) -> Array:
     return _word_features(values) if spec["kind"] == TEXT else _fourier_features(values, spec["bandwidth"])
 
 
+def _commonest(values: Array) -> float:
+    return round(float(np.unique(values, return_counts=True)[1].max() - 1) / len(values), 4)
+
+
 def _column(column: Column, spec: ColumnSpec) -> ColumnSummary:
     values = column.values[~column.missing()]
-    if spec["kind"] == GAPS or not len(values):
+    if not len(values):
         return ColumnSummary(n=0)
+    if spec["kind"] == GAPS:
+        return ColumnSummary(n=len(values), commonest=_commonest(values))
     if spec["kind"] in (NUMBER, CATEGORY):
         return _numbers(values) if spec["kind"] == NUMBER else _labels(values, column.labels)
     values = values[:: -(-len(values) // _READ_TEXTS)] if spec["kind"] == TEXT else values
@@ -158,12 +171,12 @@ def _column(column: Column, spec: ColumnSpec) -> ColumnSummary:
     return _numbers(sizes.astype(float)) | ColumnSummary(
         mean=features.mean(axis=0).round(4).tolist(),
         variance=round(float(features.var(axis=0).sum()), 4),
-        commonest=round(float(np.unique(keys, return_counts=True)[1].max() - 1) / len(values), 4),
+        commonest=_commonest(keys),
     )
 
 
 def _pair_features(column: Column, spec: ColumnSpec) -> Array:
-    """Centred, and zero where a value is missing. A number's first feature is its rank."""
+    """Centred. A number's first feature is its rank."""
     present = ~column.missing()
     values = column.values[present]
     if spec["kind"] in (TEXT, EMBEDDING):
@@ -185,19 +198,18 @@ def _dependences(rows: Rows, specs: Mapping[str, ColumnSpec], pairs: Sequence[Se
     texts = any(specs[name]["kind"] == TEXT for pair in pairs for name in pair)
     rows = rows.take(slice(None, None, -(-len(rows) // _READ_TEXTS))) if texts else rows
     features = {name: _pair_features(rows[name], specs[name]) for name in {name for pair in pairs for name in pair}}
-    norms = {name: np.sum(own**2, axis=1) for name, own in features.items()}
-    own = {name: (matrix.T @ matrix) for name, matrix in features.items()}
-    sizes = {name: max(np.sum(own[name] ** 2) - norms[name] @ norms[name], 0) ** 0.5 for name in own}
-    found = np.zeros((len(pairs), 2))
-    for row, (x, y) in zip(found, pairs):
-        cross = features[x].T @ features[y]
-        if min(sizes[x], sizes[y]) > 1e-9:
-            row[0] = np.sqrt(np.clip((np.sum(cross**2) - norms[x] @ norms[y]) / (sizes[x] * sizes[y]), 0, 1))
-            row[1] = (
-                cross[0, 0] / np.sqrt(own[x][0, 0] * own[y][0, 0])
-                if specs[x]["kind"] == specs[y]["kind"] == NUMBER
-                else 0
-            )
+    present, found = {name: ~rows[name].missing() for name in features}, np.zeros((len(pairs), 2))
+    for row, pair in zip(found, pairs):
+        x, y, both = features[pair[0]], features[pair[1]], present[pair[0]] & present[pair[1]]
+        if both.any() and not both.all():
+            x, y = (own - own.mean(axis=0) for own in (x[both], y[both]))
+        norms = np.einsum("ij,ij->i", x, x), np.einsum("ij,ij->i", y, y)
+        xx, yy, xy = x.T @ x, y.T @ y, x.T @ y
+        sizes = np.sum(xx**2) - norms[0] @ norms[0], np.sum(yy**2) - norms[1] @ norms[1]
+        if min(sizes) > 1e-9:
+            row[0] = np.sqrt(np.clip((np.sum(xy**2) - norms[0] @ norms[1]) / np.sqrt(np.prod(sizes)), 0, 1))
+            numbers = all(specs[name]["kind"] == NUMBER for name in pair)
+            row[1] = xy[0, 0] / np.sqrt(xx[0, 0] * yy[0, 0]) if numbers else 0
     return found
 
 

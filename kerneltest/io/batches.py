@@ -44,7 +44,7 @@ def _any_value(survey: Survey, name: str) -> Reading:
     if reading.kind == UNSUPPORTED or pa.types.is_nested(stored):
         return Reading(CATEGORY, presence=True, labels=("present",))
     exact = reading.kind in (NUMBER, DATE) and not holds_words(stored) and not pa.types.is_floating(stored)
-    return reading if exact else Reading(CLUSTER, missing=_NULL_WORDS)
+    return reading if exact and not reading.origin else Reading(CLUSTER, missing=_NULL_WORDS)
 
 
 def _spec(survey: Survey, name: str, named: bool) -> ColumnSpec:
@@ -53,7 +53,7 @@ def _spec(survey: Survey, name: str, named: bool) -> ColumnSpec:
         raise untestable(name, reading)
     if reading.untestable or reading.kind == DATE:
         return ColumnSpec(kind=GAPS, reason=reading.untestable or "holds dates or times")
-    spec = ColumnSpec(kind=reading.kind)
+    spec = ColumnSpec(kind=reading.kind, origin=reading.origin) if reading.origin else ColumnSpec(kind=reading.kind)
     if reading.numbers.shown_unit or reading.width:
         spec.update({"width": reading.width} if reading.width else {"unit": reading.numbers.shown_unit})
     return {**spec, "flag": True} if reading.kind == CATEGORY and flag_styles(Surveyed(survey, name)) else spec
@@ -70,13 +70,13 @@ def _reading(survey: Survey, name: str, spec: ColumnSpec) -> Reading | None:
         return Reading(kind, boolean=spec.get("flag", False)) if words else None
     if own.kind == EMPTY or (kind == EMBEDDING and own.width == spec["width"]):
         return Reading(kind, width=spec.get("width", 0))
-    if kind == NUMBER and own.kind in (CATEGORY, ID):
+    if kind == NUMBER and own.kind in (CATEGORY, TEXT, ID):
         if spec.get("flag") and flag_styles(Surveyed(survey, name)):
             return Reading(NUMBER, boolean=True)
         # Stored as a category, or too few values to show their unit.
         own = Surveyed(survey, name).as_numbers(spec.get("unit", "")) or own
     units = {own.numbers.shown_unit.casefold(), spec.get("unit", "").casefold()} - {""}
-    return replace(own, origin=None) if own.kind == kind == NUMBER and len(units) < 2 else None
+    return replace(own, origin=spec.get("origin")) if own.kind == kind == NUMBER and len(units) < 2 else None
 
 
 def _type_name(spec: ColumnSpec) -> str:
@@ -184,6 +184,15 @@ def _with_note_on_added(data: Dataset, added: Sequence[str]) -> Dataset:
     return replace(data, notes=[*data.notes, note]) if added else data
 
 
+def _varied(data: Dataset, baseline: Baseline, name: str) -> bool:
+    """Whether a column tells rows apart about as well as it did. It may have been left out for being broken."""
+    past = (own["columns"][name] for own in baseline.batches)
+    commonest = max(
+        max(own["missing"], own.get("commonest", 0), max(own.get("counts") or [0]) / max(own["n"], 1)) for own in past
+    )
+    return np.unique(data.sample[name].values, return_counts=True)[1].max() - 1 <= (commonest + 0.05) * len(data.sample)
+
+
 def load_batch(
     reference: BaselineSource, current: Source, variables: Names, settings: ReadSettings, mapper: Mapper | None
 ) -> Loaded:
@@ -194,9 +203,6 @@ def load_batch(
     others = {name: own for name in whole.columns if name not in baseline.columns and (own := current.find(name))}
     survey, readings, schema = _matched(current, baseline, list(others.values()), settings, mapper)
     apart = {name: (own, _any_value(survey, own)) for name, own in others.items()}
-    apart |= {
-        own["column"]: (name := current.column(own["column"]), _any_value(survey, name)) for own in schema["retyped"]
-    }
     data = survey.dataset(readings | apart or {"\0any": (current.names[0], Reading(CATEGORY, presence=True))}, [])
     ignored = Source("", schema["added"]).named(variables.get("ignore", ()))
     schema["added"] = [name for name in schema["added"] if name not in ignored]
@@ -204,7 +210,7 @@ def load_batch(
         "data": _with_note_on_added(data, schema["added"]).changed(partial(_numbered, partial(_files, np.empty(0)))),
         "baseline": baseline.only(readings),
         "schema": schema,
-        "complete": len(readings) + len(apart) == len(whole.columns),
+        "complete": len(readings) + sum(_varied(data, whole, name) for name in apart) == len(whole.columns),
     }
 
 
@@ -266,7 +272,7 @@ def load_history(
         survey, readings, schema = _matched(source, baseline, list(filter(None, [batch])), settings, mapper)
         if changed := [*schema["lost"], *(own["column"] for own in schema["retyped"])]:
             raise InputError(
-                f"{source.label} lacks {listing(changed)}, or has changed its type. Drop it with --ignore, or learn anew."
+                f"{source.label} lacks {listing(changed)}, or changed its type. Pass --ignore, or learn anew."
             )
         if batch and baseline.every and survey.readings[batch].kind != DATE:
             raise InputError(f"the baseline's batches are dated, and {quoted(batch)} holds no dates.")

@@ -205,11 +205,12 @@ def _batch_axis(axes: Any, names: Sequence[str]) -> None:
 
 
 def _history(figure: Figure, result: Result, picture: HistoryPicture) -> None:
-    figure.set_size_inches(12, 6.5)
-    grid = figure.subplots(2, 3).ravel()
+    count = max(len(picture.measures), 1)
+    figure.set_size_inches(12, 3.5 if count <= 3 else 6.5)
+    grid = figure.subplots(-(-count // 3), min(count, 3), squeeze=False).ravel()
     for axes, (name, values) in zip(grid, picture.measures.items()):
         axes.plot(values[:-1], ".-", color=GREY, linewidth=0.6)
-        axes.plot(len(values) - 1, values[-1], "D", color=RED if result.reject else BLUE)
+        axes.plot(len(values) - 1, values[-1], "D", color=RED if result.statistic >= result.threshold else BLUE)
         axes.set_title(label(name, 50))
         _batch_axis(axes, picture.batches)
     for axes in grid[len(picture.measures) :]:

@@ -127,6 +127,14 @@ def test_a_cluster_needs_the_same_version_everywhere(folder, scheduler, monkeypa
         RUNS["indep"](folder / "parts", scheduler=scheduler)
 
 
+def test_a_baseline_on_a_cluster(folder, scheduler, tmp_path):
+    table = pd.read_parquet(folder / "whole.parquet")
+    table.assign(day=table.user % 12).to_parquet(path := tmp_path / "t.parquet")
+    usual = kerneltest.baseline(path, "day", scheduler=scheduler)
+    assert usual == kerneltest.baseline(path, "day")
+    assert kerneltest.drift(usual, path, scheduler=scheduler).pvalue == kerneltest.drift(usual, path).pvalue
+
+
 def test_delta_on_a_cluster(folder, scheduler, tmp_path):
     import deltalake
 

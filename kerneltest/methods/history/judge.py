@@ -60,7 +60,7 @@ def _most_unusual(aspect: Aspect) -> tuple[str, list[float]] | None:
             odd = known // 20
             now, (middle, low, high) = float(values[-1]), map(float, past[[known // 2, odd, known - 1 - odd]])
             # The first is the plainest, and is shown whenever it is well outside.
-            distance = min(abs(now - middle) / (high - low + 1e-9 * abs(middle) + 1e-300), 2)
+            distance = min(abs(now - middle) / (high - low + 1e-9 * abs(middle) + 1e-300), 1)
             best, furthest = ((name, [now, middle, low, high]), distance) if distance > furthest else (best, furthest)
     return best
 
@@ -125,7 +125,11 @@ def judged(
     rows = {i: _subtest(found[i], float(last[i]), float(pvalues[i]), float(ranks[i]), alpha) for i in ranked}
     subtests = [*(_schema_changes(schema) if "schema" not in skip else ()), *filter(None, rows.values())]
     pvalue = min(own["pvalue_adjusted"] for own in subtests) if subtests else 1.0
-    drawn = [(found[index], str(row["current"]["measure"])) for index, row in rows.items() if row][:6]
+    drawn = [
+        (found[index], str(row["current"]["measure"]))
+        for index, row in rows.items()
+        if row and (row["changed"] or pvalues.min() > alpha)
+    ][:6]
     verdict, past = verdict_of(pvalue, alpha, ""), sum(own["rows"] for own in baseline.batches)
     return Result(
         test="drift",

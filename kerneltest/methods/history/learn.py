@@ -56,7 +56,10 @@ def _left_out(specs: Mapping[str, ColumnSpec]) -> list[str]:
     for name, spec in specs.items():
         if spec["kind"] == GAPS:
             reasons.setdefault(spec["reason"], []).append(name)
-    return [f"Only gaps are followed in {listing(names)}: it {reason}." for reason, names in reasons.items()]
+    return [
+        f"Only gaps and repeats are followed in {listing(names)}: {'each' if len(names) > 1 else 'it'} {reason}."
+        for reason, names in reasons.items()
+    ]
 
 
 def _follows_the_batch(name: str, samples: Sequence[Rows], timed: bool) -> bool:
