@@ -31,6 +31,10 @@ def _animals():
     return table.assign(date=pd.to_datetime(table[["year", "month"]].assign(day=1)))
 
 
+def _births():
+    return _rdataset("mosaicData", "Birthdays").query("year == 1988")
+
+
 def _housing():
     table = _rdataset("ggplot2", "txhousing")
     return table.assign(date=pd.to_datetime(table[["year", "month"]].assign(day=1)))
@@ -39,6 +43,8 @@ def _housing():
 # A loader, the batch column, and any other options.
 OTHER_TABLES = {
     "animals trapped, by month": (_animals, "date", {"every": "month"}),
+    "births in 51 states, by day": (_births, "date", {}),
+    "hotel bookings, by week": (lambda: _rdataset("modeldata", "hotel_rates"), "arrival_date", {"every": "week"}),
     "e-mails, by day": (lambda: _rdataset("openintro", "email"), "time", {}),
     "house sales in 46 cities, by month": (_housing, "date", {"every": "month"}),
     "hourly weather at three airports, by day": (lambda: _new_york("weather"), "date", {}),
@@ -81,11 +87,12 @@ FLIGHT_FAULTS = {
 _WORDS = np.array([f"word{index}" for index in range(300)])
 
 
-def simulated(rng, count, sizes=(50, 5000), effect=None, kinds="numbers"):
+def simulated(rng, count, sizes=(50, 5000), effect=None, kinds="numbers", trend=0.0):
     """Batches of random sizes, each with a random effect of its own on every column."""
     effect = rng.choice([0, 0.05, 0.2, 1]) if effect is None else effect
     day = np.repeat(np.arange(count), np.exp(rng.uniform(*np.log(sizes), count)).astype(int))
     own = effect * (rng.standard_t(4, (6, count)) if kinds == "heavy" else rng.standard_normal((6, count)))[:, day]
+    own += trend * day * rng.standard_normal((6, 1)) * [[1], [1], [0.2], [0.2], [0.2], [0.2]]
     a, b, c = rng.standard_normal((3, len(day)))
     table = pd.DataFrame({"day": day, "a": a + own[0], "b": 0.7 * a + 0.7 * b + own[1], "c": np.exp(c + own[2])})
     if kinds != "numbers":

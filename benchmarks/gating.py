@@ -17,6 +17,7 @@ SIMULATED = {
     "three numbers": {},
     "numbers, counts, labels and gaps": {"kinds": "mixed"},
     "the same, with heavy-tailed day effects": {"kinds": "heavy"},
+    "the same, with steady trends": {"kinds": "mixed", "trend": 0.1},
     "text and embeddings, 50 to 300 rows": {"kinds": "text", "sizes": (50, 300)},
 }
 

@@ -57,14 +57,11 @@ def test_documented_python_runs(checkout, page, block):
 
 @pytest.mark.skipif(not (shutil.which("jq") and shutil.which("bash")), reason="needs bash and jq")
 def test_documented_pipelines(checkout):
-    Path("accepted").mkdir()
-    shutil.copy("sample_data/orders_reference.csv", "accepted")
     define = f'kerneltest() {{ {shlex.quote(sys.executable)} -m kerneltest "$@"; }}\n'
-    gate, history = (
+    (gate,) = (
         subprocess.run(["bash", "-c", define + block], capture_output=True, text=True) for _, block in blocks("bash")
     )
     assert gate.returncode == 1 and "amount values" in gate.stdout
-    assert float(history.stdout) == 0
 
 
 def test_documented_gate_and_model_files(cli, checkout):

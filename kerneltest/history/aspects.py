@@ -104,6 +104,13 @@ def _mean_features(features: Array, weights: Array, counts: Array) -> tuple[Arra
     return means, _per(float(np.average(within, weights=np.sqrt(counts[counts > 0]))), counts)
 
 
+def _coarseness(summary: ColumnSummary) -> float:
+    """A tiny batch has fewer quantiles than there are bins. The variance that adds, where one row's is 1."""
+    if not summary.get("quantiles"):
+        return 0.0
+    return min(4 / len(summary["quantiles"]) ** 3, 1) * (1 - sum(summary["counts"]) / summary["n"]) ** 2
+
+
 def _numbers(name: str, summaries: Sequence[ColumnSummary], counts: Array, of: str = "") -> Iterator[Aspect]:
     """`of` names what the numbers are, if not the column's own values."""
     points, weights = _weighted_points(summaries)
@@ -112,6 +119,7 @@ def _numbers(name: str, summaries: Sequence[ColumnSummary], counts: Array, of: s
     ranks = np.cumsum(pooled) - pooled / 2
     bins = np.maximum(1 - np.abs(ranks[places.reshape(points.shape), None] * (_BINS - 1) - np.arange(_BINS)), 0)
     shapes, noise = _mean_features(bins, weights, counts)
+    noise = noise * (1 + counts * np.array(list(map(_coarseness, summaries))))
     reached = np.cumsum(weights, axis=1)
     measures = {
         f"{label}{of}": np.where(

@@ -1,6 +1,6 @@
 """How unusual each batch is among the others, and a p-value for the last.
 
-The new batch is scored with the past ones, by rules that treat all alike, so their scores show what chance can do.
+The new batch is scored with the past ones, by the same rules, so their scores show what chance can do.
 """
 
 from dataclasses import dataclass
@@ -11,8 +11,8 @@ from kerneltest.data.columns import Array
 
 # Saturdays are judged by Saturdays, and one bad batch cannot vouch for another.
 _NEIGHBOURS = 3
-# A score of 1 is a distance that this share of batches stay within.
-_USUAL = 0.9
+# A score of 1 is a distance that this share of batches stay within; and this share, from earlier ones alone.
+_USUAL, _USUAL_EDGE = 0.9, 0.75
 # The squared standard errors that sampling noise stays within as often: in one number, and in several.
 _NOISE_OF_ONE, _NOISE_OF_SEVERAL = 2.7, 1.8
 # On a line, neighbours lie much closer than batches vary, so the unit is at least this part of their variance.
@@ -31,11 +31,11 @@ _TAIL, _DISTRUSTED = 1 / 3, 0.06
 _STEADY_SLOPE, _PRIOR_BATCHES = 0.25, 1
 
 
-def _spread_out(found: Array) -> Array:
+def _spread_out(found: Array, edge: Array) -> Array:
     """In many coordinates all distances are much alike, so that a little more than usual is already a lot."""
     middle, usual = np.quantile(found, [0.5, _USUAL], axis=1)[..., None]
     closeness = np.clip(middle / (usual + 1e-300), _MIDDLE, _MIDDLE ** (1 / _MOST_POWER))
-    return (found / np.maximum(usual, _LEAST_USUAL)) ** (np.log(_MIDDLE) / np.log(closeness))
+    return (found / np.maximum(np.maximum(usual, edge), _LEAST_USUAL)) ** (np.log(_MIDDLE) / np.log(closeness))
 
 
 def scores(values: Array, noise: Array, floor: Array) -> tuple[Array, Array]:
@@ -68,9 +68,14 @@ def scores(values: Array, noise: Array, floor: Array) -> tuple[Array, Array]:
     chance *= np.clip(_STEADIER * np.quantile(squares / (chance + 1e-300), _USUAL, axis=1), _LEAST_NOISE, 1)[:, None]
     between = np.maximum(np.quantile(distance**2 - chance, _USUAL, axis=1), floor**2)
     between = np.maximum(between, _SPREAD * np.median(2 * squares - reach / 2 * noise, axis=1) * (values.shape[2] == 1))
-    found = distance / np.sqrt(between[:, None] + chance + 1e-300) * known
-    if values.shape[2] > 1:
-        found = _spread_out(found)
+    unit = np.sqrt(between[:, None] + chance + 1e-300)
+    found = distance / unit * known
+    # On a trend, each new batch lies at the edge, with neighbours on one side only. The later ones show how far off.
+    later = slice(values.shape[1] // 2, None)
+    earlier = np.where(np.tri(values.shape[1], k=-1, dtype=bool)[later], distances[:, later], np.inf)
+    edge = np.sqrt(np.partition(earlier, _NEIGHBOURS - 1, axis=2)[..., :_NEIGHBOURS]).mean(axis=2) / unit[:, later]
+    edge = np.quantile(edge, _USUAL_EDGE, axis=1)[:, None]
+    found = _spread_out(found, edge) if values.shape[2] > 1 else found / np.maximum(edge, 1)
     # An aspect that flares up now and then, as rain does, would raise the bar for all the others.
     flaring = np.log(np.maximum(np.sort(found, axis=1)[:, -_FLARES], _CALM)) / np.log(_CALM)
     return np.where(found > 1, found ** (1 / flaring[:, None]), found), offsets[..., 0] > 0
@@ -106,4 +111,6 @@ class Tail:
         return np.where(excess > 0, fitted, np.maximum(ranked, self.share))
 
     def threshold(self, level: float) -> float:
-        return float(np.exp(min(self.start + self.total * max((self.share / level) ** (1 / self.count) - 1, 0), 700)))
+        if level >= self.share:
+            return float(min(np.sort(self.past)[-int(level * (len(self.past) + 1))], np.exp(self.start)))
+        return float(np.exp(min(self.start + self.total * ((self.share / level) ** (1 / self.count) - 1), 700)))

@@ -213,14 +213,24 @@ def _dependences(rows: Rows, specs: Mapping[str, ColumnSpec], pairs: Sequence[Se
     return found
 
 
+def _all_dependences(rows: Rows, specs: Mapping[str, ColumnSpec], names: Sequence[str]) -> Array:
+    """Roughly as `_dependences`, for every pair in one product."""
+    features = [_pair_features(rows[name], specs[name])[:, :_PAIRED_LABELS] for name in names]
+    starts, joined = np.cumsum([0, *(own.shape[1] for own in features[:-1])]), np.hstack(features)
+    norms = np.add.reduceat(joined**2, starts, axis=1)
+    sums = np.add.reduceat(np.add.reduceat((joined.T @ joined) ** 2, starts), starts, axis=1) - norms.T @ norms
+    sizes = np.sqrt(np.maximum(np.diag(sums), 1e-9))
+    return np.sqrt(np.clip(sums / np.outer(sizes, sizes), 0, 1))[np.triu_indices(len(names), 1)]
+
+
 def related_pairs(samples: Sequence[Rows], specs: Mapping[str, ColumnSpec]) -> list[list[str]]:
     """Each column's closest partner first, so that a broken join shows in whichever column it lands."""
-    pairs = list(combinations([name for name, spec in specs.items() if spec["kind"] != GAPS][:_PAIRED_COLUMNS], 2))
-    if not pairs:
+    names = [name for name, spec in specs.items() if spec["kind"] != GAPS][:_PAIRED_COLUMNS]
+    if not (pairs := list(combinations(names, 2))):
         return []
     # Seven batches outvote a bad one, and a thousand rows of each show a relation.
     some = [rows.take(slice(None, None, -(-len(rows) // 1000))) for rows in samples[:: -max(len(samples) // 7, 1)]]
-    strengths = np.median([_dependences(rows, specs, pairs)[:, 0] for rows in some], axis=0)
+    strengths = np.median([_all_dependences(rows, specs, names) for rows in some], axis=0)
     floor = max(_RELATED, 2 / np.sqrt(np.median(list(map(len, some)))))
     ranked = [pairs[index] for index in np.argsort(-strengths, kind="stable") if strengths[index] >= floor]
     closest = dict.fromkeys({name: pair for pair in ranked[::-1] for name in pair}.values())

@@ -210,7 +210,7 @@ def _history(figure: Figure, result: Result, picture: HistoryPicture) -> None:
     grid = figure.subplots(-(-count // 3), min(count, 3), squeeze=False).ravel()
     for axes, (name, values) in zip(grid, picture.measures.items()):
         axes.plot(values[:-1], ".-", color=GREY, linewidth=0.6)
-        axes.plot(len(values) - 1, values[-1], "D", color=RED if result.statistic >= result.threshold else BLUE)
+        axes.plot(len(values) - 1, values[-1], "D", color=RED if result.reject and result.threshold else BLUE)
         axes.set_title(label(name, 50))
         _batch_axis(axes, picture.batches)
     for axes in grid[len(picture.measures) :]:

@@ -11,15 +11,17 @@ def test_without_noise_a_score_is_the_distance_to_the_nearest_three_in_usual_uni
     points = rng.standard_normal((40, 4))
     distances = np.array([np.sort(np.linalg.norm(points - point, axis=1))[1:4].mean() for point in points])
     found, _ = scores(points[None], np.zeros((1, 40)), np.zeros(1))
-    relative = distances / np.quantile(distances, 0.9)
-    power = max(np.log(0.6) / np.log(np.median(relative)), 1)
+    earlier = [np.sort(np.linalg.norm(points[:index] - points[index], axis=1))[:3].mean() for index in range(20, 40)]
+    relative = distances / max(np.quantile(distances, 0.9), np.quantile(earlier, 0.75))
+    power = max(np.log(0.6) / np.log(np.median(distances) / np.quantile(distances, 0.9)), 1)
     assert found[0] == pytest.approx(relative**power)
 
 
-def test_scores_treat_all_batches_alike(rng):
-    points, noise, order = rng.standard_t(2, (3, 30, 2)), rng.random((3, 30)), rng.permutation(30)
-    found, shuffled = (scores(points[:, own], noise[:, own], np.zeros(3))[0] for own in (np.arange(30), order))
-    assert shuffled == pytest.approx(found[:, order])
+def test_the_last_batch_ranks_as_any_other_would(rng):
+    noise = rng.lognormal(size=(2000, 20))
+    points = np.sqrt(0.3 + noise)[..., None] * rng.standard_normal((2000, 20, 2))
+    found, _ = scores(points, noise, np.zeros(2000))
+    assert np.mean(found.argmax(axis=1) == 19) == pytest.approx(1 / 20, abs=0.015)
 
 
 @pytest.mark.parametrize("batches", [10, 35])
@@ -32,6 +34,8 @@ def test_the_tail_holds_levels_below_one_in_the_batches(rng, batches, draw):
 def test_the_threshold_is_where_the_pvalue_meets_the_level(rng):
     tail = Tail.fit(rng.lognormal(size=35))
     assert tail.pvalues(np.array([tail.threshold(0.003)])) == pytest.approx(0.003)
+    below, above = tail.pvalues(tail.threshold(0.6) * np.array([0.999, 1.001]))
+    assert below > 0.6 >= above
 
 
 def test_a_pairs_summary_is_spearmans_and_the_hsic_of_its_features(rng):

@@ -52,6 +52,7 @@ def test_a_fault_is_caught_and_named_first(usual, name):
     result = drift(usual, batch)
     first = result.details["subtests"][0]
     assert result.reject and (first["kind"], first.get("column")) == (kind, column) and words in first["summary"]
+    assert result.statistic > result.threshold
     assert kind not in {own["kind"] for own in drift(usual, batch, skip=kind).details["subtests"]}
     if column:
         assert not drift(usual, batch, ignore=column).reject
@@ -120,6 +121,13 @@ def test_saturdays_are_judged_by_saturdays(rng):
 
     usual = baseline(pd.concat(day(number, 4 * (number % 7 == 5)) for number in range(35)), "day")
     assert [drift(usual, day(35, shift)).reject for shift in (0, 4, 2)] == [False, False, True]
+
+
+def test_a_steady_trend_is_usual_and_a_jump_is_not(rng):
+    days = [pd.DataFrame({"day": k, "v": rng.standard_normal(int(200 * 1.02**k)) + 0.3 * k}) for k in range(61)]
+    days[-1]["v"] += 3
+    *ordinary, jumped = backtest(pd.concat(days), "day")
+    assert sum(own.reject for own in ordinary) <= 4 and jumped.reject
 
 
 def test_text_and_embeddings(rng):

@@ -130,13 +130,14 @@ def judged(
         for index, row in rows.items()
         if row and (row["changed"] or pvalues.min() > alpha)
     ][:6]
+    broken = float(sum(own["kind"] == "schema" for own in subtests))
     verdict, past = verdict_of(pvalue, alpha, ""), sum(own["rows"] for own in baseline.batches)
     return Result(
         test="drift",
         method="baseline",
         null_hypothesis=f"this batch is like the {len(baseline.batches)} before it",
-        statistic=float(last.max()),
-        threshold=tail.threshold(alpha),
+        statistic=broken or max((own["score"] for own in subtests), default=0.0),
+        threshold=0.0 if broken else tail.threshold(alpha),
         pvalue=pvalue,
         alpha=alpha,
         reject=verdict == REJECTED,
