@@ -40,6 +40,8 @@ class Aspect:
     rising: bool = False
     # From 0 to 1, for the last batch.
     effect: float = 0.0
+    # Aspects of one column and family flare up for the same reasons.
+    family: str = ""
 
 
 def _per(variance: float, counts: Array) -> Array:
@@ -205,9 +207,10 @@ def _labels(name: str, summaries: Sequence[ColumnSummary], counts: Array) -> Ite
     peaks = np.max(shares * (shares * counts[:, None] >= 3), axis=0)
     for index in np.argsort(-peaks, kind="stable")[: min(_FOLLOWED_LABELS, np.sum(peaks >= _LABEL_SHARE))].tolist():
         came_or_went = not shares[-1, index] or not np.median(shares[:-1, index])
-        yield _share(
+        single = _share(
             "labels" if came_or_went else "values", (name,), names.get(index, "a rare label"), shares[:, index], counts
         )
+        yield replace(single, family="single labels")
 
 
 def _kernel_means(name: str, summaries: Sequence[ColumnSummary], counts: Array, kind: str) -> Iterator[Aspect]:

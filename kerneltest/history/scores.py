@@ -21,11 +21,12 @@ _SPREAD = 1.0
 _STEADIER, _LEAST_NOISE = 3, 0.5
 # Scores are raised to a power, at most this, that brings their median down to here, as it is for a few coordinates.
 # They are first divided by their usual one, or by this if that is smaller.
-_MOST_POWER, _MIDDLE, _LEAST_USUAL = 3, 0.6, 0.75
-# If so many batches score over this in one aspect, its scores are drawn in. Fewer may be bad batches.
-_FLARES, _CALM = 3, 1.3
-# The tail of the past scores is taken from this share of them. The few highest may be bad batches.
-_TAIL, _DISTRUSTED = 1 / 3, 0.06
+_MOST_POWER, _MIDDLE, _LEAST_USUAL, _FAR = 3, 0.6, 0.75, 1.5
+# Scores are drawn in where so many batches stand out. Fewer may be bad batches.
+_FLARES = 3
+# The tail of the past scores is taken from this share of them. The few highest may be bad batches, and so may
+# any that lie this many times further out than the tail's median.
+_TAIL, _DISTRUSTED, _FAR_EXCESS = 1 / 3, 0.06, 4
 # The tail never falls faster than by e for this rise in the logarithm. With less, simulated batches of uneven sizes
 # raised more alarms than the level. The guess counts as one batch.
 _STEADY_SLOPE, _PRIOR_BATCHES = 0.25, 1
@@ -35,7 +36,9 @@ def _spread_out(found: Array, edge: Array) -> Array:
     """In many coordinates all distances are much alike, so that a little more than usual is already a lot."""
     middle, usual = np.quantile(found, [0.5, _USUAL], axis=1)[..., None]
     closeness = np.clip(middle / (usual + 1e-300), _MIDDLE, _MIDDLE ** (1 / _MOST_POWER))
-    return (found / np.maximum(np.maximum(usual, edge), _LEAST_USUAL)) ** (np.log(_MIDDLE) / np.log(closeness))
+    relative = found / np.maximum(np.maximum(usual, edge), _LEAST_USUAL)
+    # Far out, a distance means as much as in one coordinate.
+    return relative * np.minimum(relative, _FAR) ** (np.log(_MIDDLE) / np.log(closeness) - 1)
 
 
 def scores(values: Array, noise: Array, floor: Array) -> tuple[Array, Array]:
@@ -75,10 +78,13 @@ def scores(values: Array, noise: Array, floor: Array) -> tuple[Array, Array]:
     earlier = np.where(np.tri(values.shape[1], k=-1, dtype=bool)[later], distances[:, later], np.inf)
     edge = np.sqrt(np.partition(earlier, _NEIGHBOURS - 1, axis=2)[..., :_NEIGHBOURS]).mean(axis=2) / unit[:, later]
     edge = np.quantile(edge, _USUAL_EDGE, axis=1)[:, None]
-    found = _spread_out(found, edge) if values.shape[2] > 1 else found / np.maximum(edge, 1)
-    # An aspect that flares up now and then, as rain does, would raise the bar for all the others.
-    flaring = np.log(np.maximum(np.sort(found, axis=1)[:, -_FLARES], _CALM)) / np.log(_CALM)
-    return np.where(found > 1, found ** (1 / flaring[:, None]), found), offsets[..., 0] > 0
+    return _spread_out(found, edge) if values.shape[2] > 1 else found / np.maximum(edge, 1), offsets[..., 0] > 0
+
+
+def calmed(found: Array, calm: float) -> Array:
+    """Related aspects that flare up now and then, with rain or a group booking, would raise the bar for all others."""
+    flaring = np.log(max(np.sort(found.max(axis=0))[-_FLARES], calm)) / np.log(calm)
+    return np.where(found > 1, found ** (1 / flaring), found)
 
 
 @dataclass(frozen=True)
@@ -99,8 +105,9 @@ class Tail:
         top = int(_TAIL * len(past))
         logs = np.log(np.sort(past)[::-1] + 1e-300)
         distrusted, start = max(1, round(_DISTRUSTED * len(past))), max(float(logs[top]), 0.0)
-        excess = np.maximum(np.minimum(logs[:top], logs[distrusted]) - start, 0).sum()
-        count = top - distrusted + _PRIOR_BATCHES
+        excesses = np.maximum(logs[:top] - start, 0)
+        cut = min(excesses[distrusted], _FAR_EXCESS * max(float(np.median(excesses)), _STEADY_SLOPE))
+        excess, count = np.minimum(excesses, cut).sum(), int(np.sum(excesses[distrusted:] <= cut)) + _PRIOR_BATCHES
         slope = max((excess + _PRIOR_BATCHES * _STEADY_SLOPE) / count, _STEADY_SLOPE)
         return cls(past, start, (top + 1) / (len(past) + 1), slope * count, count)
 

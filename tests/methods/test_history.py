@@ -115,6 +115,18 @@ def test_a_tiny_batch_is_read_as_the_history_was():
     assert drift(usual, dressed(TODAY).assign(big=2**62 + 9)).reject
 
 
+def test_holidays_and_bursts_of_labels_do_not_blind_it(rng):
+    def day(number):
+        agent = np.where(
+            rng.random(200) < 0.15 * (number % 3 == 0), f"tour {number // 3 % 9}", rng.choice(list("ab"), 200)
+        )
+        feasts = {f"feast {k}": (rng.random(200) < 0.6 * (number == 5 * k)) * 1 for k in range(4)}
+        return pd.DataFrame({"day": number, "agent": agent, "v": rng.random(200), **feasts})
+
+    usual, today = baseline(pd.concat(map(day, range(40))), "day"), day(40)
+    assert not drift(usual, today).reject and drift(usual, today.assign(v=today.v.mask(today.index < 20))).reject
+
+
 def test_saturdays_are_judged_by_saturdays(rng):
     def day(number, shift):
         return pd.DataFrame({"day": number, "v": rng.standard_normal(500) + shift})

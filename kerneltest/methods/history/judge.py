@@ -11,7 +11,7 @@ from kerneltest.data.dataset import Dataset
 from kerneltest.errors import InputError
 from kerneltest.history.aspects import Aspect, aspects
 from kerneltest.history.baseline import Baseline
-from kerneltest.history.scores import Tail, scores
+from kerneltest.history.scores import Tail, calmed, scores
 from kerneltest.history.summary import GAPS, Summary, summarise
 from kerneltest.history.tally import tallies
 from kerneltest.methods.drift.details import Schema
@@ -22,6 +22,8 @@ from kerneltest.settings import NullSettings, SubtestSettings
 
 # Distances between batches that are held at a time.
 _DISTANCES = 4_000_000
+# The scores that chance seldom passes, in one aspect and in all those of a kind.
+_CALM_ASPECT, _CALM_KIND = 1.3, 1.6
 
 
 def _scored(found: Sequence[Aspect]) -> Array:
@@ -37,6 +39,14 @@ def _scored(found: Sequence[Aspect]) -> Array:
         points, noise, floor, rising = parts
         own, above = scores(points, noise, floor)
         table[indices] = own * (above | ~rising[:, None])
+    families = [(own.columns, own.family) if own.family else index for index, own in enumerate(found)]
+    kinds = ["labels" if own.family else own.kind for own in found]
+    for keys, calm in ((families, _CALM_ASPECT), (kinds, _CALM_KIND)):
+        groups = defaultdict(list)
+        for index, key in enumerate(keys):
+            groups[key].append(index)
+        for indices in groups.values():
+            table[indices] = calmed(table[indices], calm)
     return table
 
 
