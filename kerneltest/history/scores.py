@@ -12,7 +12,7 @@ from kerneltest.data.columns import Array
 # Saturdays are judged by Saturdays, and one bad batch cannot vouch for another.
 _NEIGHBOURS = 3
 # A score of 1 is a distance that this share of batches stay within; and this share, from earlier ones alone.
-_USUAL, _USUAL_EDGE = 0.9, 0.75
+_USUAL, _USUAL_EDGE = 0.9, 0.85
 # The squared standard errors that sampling noise stays within as often: in one number, and in several.
 _NOISE_OF_ONE, _NOISE_OF_SEVERAL = 2.7, 1.8
 # On a line, neighbours lie much closer than batches vary, so the unit is at least this part of their variance.
@@ -71,14 +71,14 @@ def scores(values: Array, noise: Array, floor: Array) -> tuple[Array, Array]:
     chance *= np.clip(_STEADIER * np.quantile(squares / (chance + 1e-300), _USUAL, axis=1), _LEAST_NOISE, 1)[:, None]
     between = np.maximum(np.quantile(distance**2 - chance, _USUAL, axis=1), floor**2)
     between = np.maximum(between, _SPREAD * np.median(2 * squares - reach / 2 * noise, axis=1) * (values.shape[2] == 1))
-    unit = np.sqrt(between[:, None] + chance + 1e-300)
-    found = distance / unit * known
     # On a trend, each new batch lies at the edge, with neighbours on one side only. The later ones show how far off.
     later = slice(values.shape[1] // 2, None)
     earlier = np.where(np.tri(values.shape[1], k=-1, dtype=bool)[later], distances[:, later], np.inf)
-    edge = np.sqrt(np.partition(earlier, _NEIGHBOURS - 1, axis=2)[..., :_NEIGHBOURS]).mean(axis=2) / unit[:, later]
-    edge = np.quantile(edge, _USUAL_EDGE, axis=1)[:, None]
-    return _spread_out(found, edge) if values.shape[2] > 1 else found / np.maximum(edge, 1), offsets[..., 0] > 0
+    edge = np.sqrt(np.partition(earlier, _NEIGHBOURS - 1, axis=2)[..., :_NEIGHBOURS]).mean(axis=2)
+    between = np.maximum(between, np.quantile(edge**2 - chance[:, later], _USUAL_EDGE, axis=1))
+    unit = np.sqrt(between[:, None] + chance + 1e-300)
+    found, edge = distance / unit * known, np.quantile(edge / unit[:, later], _USUAL_EDGE, axis=1)[:, None]
+    return _spread_out(found, edge) if values.shape[2] > 1 else found, offsets[..., 0] > 0
 
 
 def calmed(found: Array, calm: float) -> Array:

@@ -19,7 +19,7 @@ _WORDS = (CATEGORY, TEXT, ID)
 # A stray word does not change what a column is, nor a few repeats an id.
 _MOSTLY, _NEARLY_ALL = 0.9, 0.95
 # How R and databases write a missing label in a text file.
-_NULL_WORDS = ("NA", "NULL", "\\N")
+NULL_WORDS = ("NA", "NULL", "\\N")
 # The years 1980 to 2100, in seconds. No other unit of time overlaps them.
 _RECENT = (3.2e8, 4.1e9)
 
@@ -136,7 +136,7 @@ def _with_null_words(one: Surveyed, other: Surveyed, shared: Reading) -> Pair:
     def null_words(own: Surveyed, beside: Surveyed) -> tuple[str, ...]:
         if "sep" not in own.survey.source.takes or not holds_words(own.stored) or own.sample.values.null_count:
             return ()
-        used = [word for word in _NULL_WORDS if pc.index(own.sample.values, word).as_py() >= 0]
+        used = [word for word in NULL_WORDS if pc.index(own.sample.values, word).as_py() >= 0]
         if not used or not (others := beside.sample.values).null_count:
             return ()
         return tuple(word for word in used if pc.index(others, word).as_py() < 0)

@@ -1,139 +1,34 @@
-"""A table as batches: cut by a column or by its files, with its columns read as a baseline reads them."""
+"""The loaders for a history of batches, and for one batch against a baseline."""
 
-import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
-from pathlib import PurePath
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from kerneltest.data.columns import CATEGORY, CLUSTER, DATE, EMBEDDING, NUMBER, TEXT, Array, Column, Rows
+from kerneltest.data.columns import CATEGORY, DATE, NUMBER
 from kerneltest.data.dataset import Dataset
 from kerneltest.data.parallel import Mapper
 from kerneltest.errors import InputError, listing, quoted
 from kerneltest.history.baseline import DEFAULT_WINDOW, Baseline
 from kerneltest.history.summary import GAPS, ColumnSpec
 from kerneltest.history.tally import BATCH
-from kerneltest.io.agreement import Surveyed, flag_styles, type_name
+from kerneltest.io.agreement import type_name
 from kerneltest.io.compare import is_counter
-from kerneltest.io.kinds import EMPTY, ID, UNSUPPORTED, Reading, holds_words
-from kerneltest.io.load import Loaded, Names, check_kind_options, untestable
+from kerneltest.io.cutting import by_position, cut, numbered
+from kerneltest.io.kinds import ID, Reading
+from kerneltest.io.load import Loaded, Names, check_kind_options
 from kerneltest.io.opening import open_table
 from kerneltest.io.source import Source
 from kerneltest.io.sources.baseline import BaselineSource
-from kerneltest.io.sources.parts import PartsSource
-from kerneltest.io.storage import natural
+from kerneltest.io.specs import any_value, reading_for, spec_name, spec_of
 from kerneltest.io.survey import Survey
 from kerneltest.settings import HistorySettings, ReadSettings
 
 # Each takes some 20 KB of the file.
 MAX_BASELINE_COLUMNS = 1000
-_NULL_WORDS = ("NA", "NULL", "\\N")
-_UNITS = {"hour": "h", "day": "D", "week": "D", "month": "M"}
-Numbering = Callable[[Rows], Array]
-
-
-def _any_value(survey: Survey, name: str) -> Reading:
-    """For a column that only shows gaps and tells rows apart. No value can make it fail."""
-    reading, stored = survey.readings[name], survey.raw.schema.field(name).type
-    if reading.kind == UNSUPPORTED or pa.types.is_nested(stored):
-        return Reading(CATEGORY, presence=True, labels=("present",))
-    exact = reading.kind in (NUMBER, DATE) and not holds_words(stored) and not pa.types.is_floating(stored)
-    return reading if exact and not reading.origin else Reading(CLUSTER, missing=_NULL_WORDS)
-
-
-def _spec(survey: Survey, name: str, named: bool) -> ColumnSpec:
-    reading = survey.readings[name]
-    if reading.untestable and named:
-        raise untestable(name, reading)
-    if reading.untestable or reading.kind == DATE:
-        return ColumnSpec(kind=GAPS, reason=reading.untestable or "holds dates or times")
-    spec = ColumnSpec(kind=reading.kind, origin=reading.origin) if reading.origin else ColumnSpec(kind=reading.kind)
-    if reading.numbers.shown_unit or reading.width:
-        spec.update({"width": reading.width} if reading.width else {"unit": reading.numbers.shown_unit})
-    return {**spec, "flag": True} if reading.kind == CATEGORY and flag_styles(Surveyed(survey, name)) else spec
-
-
-def _reading(survey: Survey, name: str, spec: ColumnSpec) -> Reading | None:
-    """None if the column has changed type."""
-    own, kind = survey.readings[name], spec["kind"]
-    if kind == GAPS:
-        return _any_value(survey, name)
-    if kind in (CATEGORY, TEXT):
-        # A small batch can make labels look like ids, text or numbers.
-        words = own.kind in (CATEGORY, TEXT, ID, EMPTY) or (kind == CATEGORY and own.kind in (NUMBER, DATE))
-        return Reading(kind, boolean=spec.get("flag", False)) if words else None
-    if own.kind == EMPTY or (kind == EMBEDDING and own.width == spec["width"]):
-        return Reading(kind, width=spec.get("width", 0))
-    if kind == NUMBER and own.kind in (CATEGORY, TEXT, ID):
-        if spec.get("flag") and flag_styles(Surveyed(survey, name)):
-            return Reading(NUMBER, boolean=True)
-        # Stored as a category, or too few values to show their unit.
-        own = Surveyed(survey, name).as_numbers(spec.get("unit", "")) or own
-    units = {own.numbers.shown_unit.casefold(), spec.get("unit", "").casefold()} - {""}
-    return replace(own, origin=spec.get("origin")) if own.kind == kind == NUMBER and len(units) < 2 else None
-
-
-def _type_name(spec: ColumnSpec) -> str:
-    if "width" in spec or "unit" in spec:
-        return f"list of {spec['width']} numbers" if "width" in spec else f"number in {spec['unit']}"
-    return spec["kind"]
-
-
-def _numbered(numbering: Numbering, rows: Rows) -> Rows:
-    return Rows(rows.columns | {BATCH: Column(BATCH, CLUSTER, numbering(rows))}, rows.position)
-
-
-def _periods(every: str, rows: Rows) -> Array:
-    periods = np.floor(rows[BATCH].values).astype("M8[s]").astype(f"M8[{_UNITS[every]}]").astype(np.int64)
-    # Weeks start on Monday, and 1970 on a Thursday.
-    return periods - (periods + 3) % 7 if every == "week" else periods
-
-
-def _period_name(every: str, number: int) -> str:
-    name = str(np.array(number).astype(f"M8[{_UNITS[every]}]"))
-    return name.replace("T", " ") + ":00" if every == "hour" else name
-
-
-def _places(places: Array, rows: Rows) -> Array:
-    return places[rows[BATCH].values]
-
-
-def _files(ends: Array, rows: Rows) -> Array:
-    return np.searchsorted(ends, rows.position, "right")
-
-
-def _cut(
-    survey: Survey, batch: str | None, every: str | None
-) -> tuple[Reading | None, Numbering, Callable[[int], str]]:
-    """How to read the batch column, how to number each row's batch in order, and how to name one."""
-    source = survey.source
-    if batch is None:
-        parts = source.part_rows if isinstance(source, PartsSource) else []
-        # A file's own chunks all bear its label.
-        parts = parts if len(dict(parts)) > 1 else [(source.label, survey.raw.rows)]
-        names = [PurePath(label.removeprefix(source.label).lstrip("/") or label).name for label, _ in parts]
-        names = (
-            names
-            if len(set(names)) == len(names)
-            else [label.removeprefix(source.label).lstrip("/") for label, _ in parts]
-        )
-        return None, partial(_files, np.cumsum([rows for _, rows in parts])), names.__getitem__
-    if every:
-        return survey.readings[batch], partial(_periods, every), partial(_period_name, every)
-    reading = survey.with_labels({batch: Reading(CATEGORY)})[batch] if not survey.readings[batch].untestable else None
-    if reading is None or reading.untestable:
-        raise InputError(f"--batch needs dates or labels that rows share, and {quoted(batch)} holds neither.")
-    # run-2 comes before run-10. Labels that follow no one pattern come as they first appear.
-    patterned = len({re.sub(r"\d+", "0", label) for label in reading.labels}) == 1
-    names = sorted(reading.labels, key=natural) if patterned else list(reading.labels)
-    places = pc.index_in(pa.array(reading.labels), pa.array(names)).to_numpy()
-    return reading, partial(_places, places), names.__getitem__
 
 
 def _chosen(source: Source, variables: Names, known: Sequence[str]) -> list[str]:
@@ -154,7 +49,7 @@ def _matched(
     if baseline.columns and not found and len(baseline.columns) > 1:
         raise InputError(f"{source.label} and the baseline share no column names.")
     survey = Survey.of(source, list(dict.fromkeys([*found.values(), *extra])), settings, mapper)
-    readings = {name: _reading(survey, own, baseline.columns[name]) for name, own in found.items()}
+    readings = {name: reading_for(survey, own, baseline.columns[name]) for name, own in found.items()}
     labelled = survey.with_labels({found[name]: reading for name, reading in readings.items() if reading})
     known = Source("", [*baseline.columns, *baseline.ignored])
     schema = {
@@ -163,7 +58,7 @@ def _matched(
         "retyped": [
             {
                 "column": name,
-                "reference": _type_name(baseline.columns[name]),
+                "reference": spec_name(baseline.columns[name]),
                 "current": type_name(labelled.get(own, survey.readings[own])),
             }
             for name, own in found.items()
@@ -202,12 +97,14 @@ def load_batch(
     # Columns that are not compared still tell rows apart, as they did in the history.
     others = {name: own for name in whole.columns if name not in baseline.columns and (own := current.find(name))}
     survey, readings, schema = _matched(current, baseline, list(others.values()), settings, mapper)
-    apart = {name: (own, _any_value(survey, own)) for name, own in others.items()}
+    apart = {name: (own, any_value(survey, own)) for name, own in others.items()}
     data = survey.dataset(readings | apart or {"\0any": (current.names[0], Reading(CATEGORY, presence=True))}, [])
     ignored = Source("", schema["added"]).named(variables.get("ignore", ()))
     schema["added"] = [name for name in schema["added"] if name not in ignored]
     return {
-        "data": _with_note_on_added(data, schema["added"]).changed(partial(_numbered, partial(_files, np.empty(0)))),
+        "data": _with_note_on_added(data, schema["added"]).changed(
+            partial(numbered, partial(by_position, np.empty(0)))
+        ),
         "baseline": baseline.only(readings),
         "schema": schema,
         "complete": len(readings) + sum(_varied(data, whole, name) for name in apart) == len(whole.columns),
@@ -240,7 +137,7 @@ def _new(
     survey.readings |= {
         n: own for n, own in survey.with_labels({n: survey.readings[n] for n in names}).items() if own.kind == ID
     }
-    specs = {name: _spec(survey, name, name in source.named(variables.get("x", ()))) for name in names}
+    specs = {name: spec_of(survey, name, name in source.named(variables.get("x", ()))) for name in names}
     every, others = (history.every or "day") if timed else None, [name for name in source.names if name not in specs]
     return survey, Baseline(batch, every, history.window or DEFAULT_WINDOW, specs, list(dict.fromkeys(others)), [], [])
 
@@ -279,9 +176,11 @@ def load_history(
     else:
         survey, baseline = _new(source, variables, history, settings, mapper)
         batch, schema = baseline.batch, {"added": []}
-        own = {name: _reading(survey, name, spec) or survey.readings[name] for name, spec in baseline.columns.items()}
+        own = {
+            name: reading_for(survey, name, spec) or survey.readings[name] for name, spec in baseline.columns.items()
+        }
         readings = {name: (name, reading) for name, reading in survey.with_labels(own).items()}
-    key, numbering, name_of = _cut(survey, batch, baseline.every)
+    key, numbering, name_of = cut(survey, batch, baseline.every)
     data = survey.dataset(readings | ({BATCH: (batch, key)} if batch and key else {}), [BATCH] if key else [])
     if not data.n:
         raise InputError(f"column {quoted(batch)} has no values, so no row belongs to a batch.")
@@ -291,5 +190,5 @@ def load_history(
         baseline = replace(
             baseline, columns=_with_numbers_settled(baseline.columns, data, source.named(variables.get("x", ())))
         )
-    data = _with_note_on_added(data, schema["added"]).changed(partial(_numbered, numbering))
+    data = _with_note_on_added(data, schema["added"]).changed(partial(numbered, numbering))
     return {"data": data, "name_of": name_of, "baseline": baseline}

@@ -12,7 +12,7 @@ def test_without_noise_a_score_is_the_distance_to_the_nearest_three_in_usual_uni
     distances = np.array([np.sort(np.linalg.norm(points - point, axis=1))[1:4].mean() for point in points])
     found, _ = scores(points[None], np.zeros((1, 40)), np.zeros(1))
     earlier = [np.sort(np.linalg.norm(points[:index] - points[index], axis=1))[:3].mean() for index in range(20, 40)]
-    relative = distances / max(np.quantile(distances, 0.9), np.quantile(earlier, 0.75))
+    relative = distances / max(np.quantile(distances, 0.9), np.quantile(earlier, 0.85))
     power = max(np.log(0.6) / np.log(np.median(distances) / np.quantile(distances, 0.9)), 1)
     assert found[0] == pytest.approx(relative * np.minimum(relative, 1.5) ** (power - 1))
 

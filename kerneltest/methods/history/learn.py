@@ -20,7 +20,7 @@ _CALENDAR = re.compile(r"(year|yr|quarter|month|mnth|week|day|weekday|dow|(day|w
 
 @dataclass(frozen=True)
 class Batches:
-    """A table's batches, as `io.batches` hands them over."""
+    """A table's batches, as its loader hands them over."""
 
     data: Dataset
     # A batch's name, from its number.
