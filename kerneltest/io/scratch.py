@@ -79,13 +79,13 @@ def _read_spilled(path: Path, start: int) -> list[tuple[int, pa.Table]]:
 def _blocks(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
     """Batches of any length, cut and joined to the length that suits the methods."""
     step, waiting, rows, size = block_length(schema, math.inf), [], 0, 0.0
-    for batch in filter(len, batches):
-        row_bytes = max(batch.get_total_buffer_size() if batch.num_columns > 1000 else batch.nbytes, 1) / len(batch)
+    for batch in (plain(pa.Table.from_batches([own])) for own in batches if len(own)):
+        row_bytes = max(batch.nbytes, 1) / len(batch)
         while len(batch):
             waiting.append(batch[: min(step - rows, math.ceil((BLOCK_BYTES - size) / row_bytes))])
             batch, rows, size = batch[len(waiting[-1]) :], rows + len(waiting[-1]), size + len(waiting[-1]) * row_bytes
             if rows >= step or size >= BLOCK_BYTES:
-                yield plain(pa.Table.from_batches(waiting)).combine_chunks()
+                yield pa.concat_tables(waiting).combine_chunks()
                 waiting, rows, size = [], 0, 0.0
     if waiting:
-        yield plain(pa.Table.from_batches(waiting)).combine_chunks()
+        yield pa.concat_tables(waiting).combine_chunks()

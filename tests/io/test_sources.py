@@ -214,7 +214,7 @@ def test_arrow_streams_in_python(table, monkeypatch):
     with pytest.raises(InputError, match="Collect"):
         scan(frame.lazy())
     monkeypatch.setattr(source, "MEMORY_BYTES", 100)
-    for stream in (table.to_reader(7), table.to_batches()[0], duckdb.connect().from_arrow(table)):
+    for stream in (table.to_reader(7), table.to_batches()[0], duckdb.from_arrow(table)):
         assert outcome(stream) == outcome(table)
 
 
