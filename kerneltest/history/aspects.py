@@ -48,10 +48,16 @@ def _per(variance: float, counts: Array) -> Array:
     return np.where(counts > 0, variance / np.maximum(counts, 1), np.inf)
 
 
+def _median(values: Array) -> Array:
+    """Along the first axis. NumPy's own takes five times as long on so few values, and a backtest needs many."""
+    ordered = np.sort(values, axis=0)
+    return (ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]) / 2
+
+
 def _gap(values: Array, known: Array) -> Array:
     """From the past batches' middle to the last."""
     past = values[:-1][known[:-1] > 0]
-    return values[-1] - np.median(past, axis=0) if len(past) and known[-1] else 0 * values[-1]
+    return values[-1] - _median(past) if len(past) and known[-1] else 0 * values[-1]
 
 
 def _share(
@@ -141,7 +147,7 @@ def _numbers(name: str, summaries: Sequence[ColumnSummary], counts: Array, of: s
     # A column that is mostly one value has the spread of the batches in which it varies.
     reaches = np.fmax(greatest - middle, middle - least)[counts > 0]
     varying = reaches[reaches > 0] if np.sum(reaches > 0) > 2 else [max(abs(middle), 1)]
-    spread = np.median(spreads) or np.median(varying)
+    spread = _median(spreads) or np.median(varying)
     levels, noise = _mean_features(np.arcsinh((points - middle) / spread)[..., None], weights, counts)
     yield Aspect("values", (name,), levels, noise, measures, effect=effect)
     for label, ends, sign in (("least", least, -1), ("greatest", greatest, 1)):
@@ -206,7 +212,7 @@ def _labels(name: str, summaries: Sequence[ColumnSummary], counts: Array) -> Ite
     # A label that is in few rows of a small batch is no sign of anything.
     peaks = np.max(shares * (shares * counts[:, None] >= 3), axis=0)
     for index in np.argsort(-peaks, kind="stable")[: min(_FOLLOWED_LABELS, np.sum(peaks >= _LABEL_SHARE))].tolist():
-        came_or_went = not shares[-1, index] or not np.median(shares[:-1, index])
+        came_or_went = not shares[-1, index] or not _median(shares[:-1, index])
         single = _share(
             "labels" if came_or_went else "values", (name,), names.get(index, "a rare label"), shares[:, index], counts
         )
@@ -244,7 +250,7 @@ def aspects(
     measured = np.array([batch["pairs"] for batch in batches]).reshape(len(batches), len(pairs), 2)
     for (x, y), (dependence, correlation) in zip(pairs, measured.transpose(1, 2, 0)):
         # Where a straight line tells the whole story, its sign tells more.
-        straight = abs(np.median(correlation)) >= 0.8 * np.median(dependence)
+        straight = abs(_median(correlation)) >= 0.8 * _median(dependence)
         label, values = ("rank correlation", correlation) if straight else ("dependence", dependence)
         both = np.minimum(counts[x], counts[y]) * (np.minimum(counts[x], counts[y]) >= 10)
         points, effect = np.arctanh(0.99 * values)[:, None], min(abs(float(_gap(values, both))), 1.0)

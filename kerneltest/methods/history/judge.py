@@ -42,10 +42,10 @@ def _scored(found: Sequence[Aspect]) -> Array:
     families = [(own.columns, own.family) if own.family else index for index, own in enumerate(found)]
     kinds = ["labels" if own.family else own.kind for own in found]
     for keys, calm in ((families, _CALM_ASPECT), (kinds, _CALM_KIND)):
-        groups = defaultdict(list)
+        groups, flaring = defaultdict(list), set(np.flatnonzero(table.max(axis=1) > calm).tolist())
         for index, key in enumerate(keys):
             groups[key].append(index)
-        for indices in groups.values():
+        for indices in (own for own in groups.values() if not flaring.isdisjoint(own)):
             table[indices] = calmed(table[indices], calm)
     return table
 
