@@ -25,6 +25,16 @@ def hyppo_mmd(reference, current):
     return MMD().test(_matrix(reference), _matrix(current))[1]
 
 
+def boosted_classifier(reference, current):
+    """scikit-learn's boosting learns to tell the tables apart on half the rows. Its scores on the rest are compared."""
+    from scipy.stats import mannwhitneyu
+    from sklearn.ensemble import HistGradientBoostingClassifier
+
+    rows, label = np.vstack([reference, current]), np.repeat([False, True], [len(reference), len(current)])
+    scores = HistGradientBoostingClassifier(random_state=0).fit(rows[::2], label[::2]).decision_function(rows[1::2])
+    return mannwhitneyu(scores[label[1::2]], scores[~label[1::2]], alternative="greater").pvalue
+
+
 def dcor_permutation(x, y):
     from dcor.independence import distance_covariance_test
 

@@ -22,17 +22,18 @@ def trial(planted, only, seed):
     if not re.search(only, " ".join(found.tags.values())):
         return None
     try:
-        pvalue, verdict, null = outcome(found)
+        pvalue, verdict, null, segment = outcome(found)
     except kerneltest.InputError as error:
-        pvalue, verdict, null = 1.0, "refused", str(error)
+        pvalue, verdict, null, segment = 1.0, "refused", str(error), False
     except Exception as error:
-        pvalue, verdict, null = 1.0, "crashed", repr(error)
+        pvalue, verdict, null, segment = 1.0, "crashed", repr(error), False
     return {
         **found.tags,
         "null": null,
         "seed": seed,
         "pvalue": pvalue,
         "verdict": verdict,
+        "segment": segment,
         "seconds": time.perf_counter() - started,
     }
 
@@ -49,6 +50,8 @@ def report(trials, planted):
         shares = (rejected.mean(), (own.pvalue <= 0.01).mean(), (own.verdict == "inconclusive").mean())
         seeds = own[rejected != planted].sort_values("pvalue", ascending=not planted).seed[:6] if bad else []
         harness.row(name, len(own), *(f"{share:.3f}" for share in shares), " ".join(map(str, seeds)))
+    drifts = trials[trials.command.str.startswith("drift")]
+    print(f"\nA segment was named in {drifts.segment.sum()} of {len(drifts)} runs of drift.")
     for each in trials[trials.verdict.isin(["refused", "crashed"])].itertuples():
         print(f"seed {each.seed} {each.verdict}: {each.null}")
 

@@ -13,7 +13,17 @@ from scipy import signal, special, stats
 
 import kerneltest
 
-COMMANDS = {"indep": 24, "given": 14, "fsic": 10, "interaction": 10, "drift": 24, "gof": 10, "scan": 8}
+COMMANDS = {
+    "indep": 18,
+    "given": 11,
+    "fsic": 8,
+    "interaction": 8,
+    "drift": 24,
+    "drift given": 9,
+    "gof": 10,
+    "scan": 8,
+    "scan given": 4,
+}
 # Sizes at which the package changes its method or its storage.
 THRESHOLDS = (100, 300, 500, 1000, 2000, 4000, 4096, 5000, 20_000)
 NUMBERS = ("normal", "skewed", "heavy tails", "rounded", "counts", "mostly zero")
@@ -162,19 +172,23 @@ def _independence(test, count, rng, n, planted):
     return layout, kind, len(columns), partial(test, *names, data=layout.table(columns))
 
 
-def _given(rng, n, planted):
-    n = max(n, 40)
-    layout = Layout(rng, n, ["clusters", "series"])
-    z = layout.latent(draw_width(rng, n / 4, 12))
+def _confounded(rng, z, most_levels):
+    """The confounder's kind, its values, and the columns that it is a function of."""
     kind = rng.choice(["tree", "network", "tree and network", "levels"])
     parts = [random_tree(rng, z, rng.integers(1, 4))] * ("tree" in kind) + [random_network(rng, z)] * (
         "network" in kind
     )
     given = {f"z{i}": np.exp(own) if rng.random() < 0.25 else own for i, own in enumerate(z.T)}
     if kind == "levels":
-        level = np.searchsorted(np.sort(rng.choice(z[:, 0], int(log_uniform(rng, 2, n / 3)))), z[:, 0])
-        parts, given = [rng.standard_normal(n + 1)[level]], {"z0": pd.Categorical(level)}
-    confounder = rng.uniform(0.3, 2) * sum(part / (part.std() or 1) for part in parts)
+        level = np.searchsorted(np.sort(rng.choice(z[:, 0], int(log_uniform(rng, 2, most_levels)))), z[:, 0])
+        parts, given = [rng.standard_normal(len(z) + 1)[level]], {"z0": pd.Categorical(level)}
+    return kind, rng.uniform(0.3, 2) * sum(part / (part.std() or 1) for part in parts), given
+
+
+def _given(rng, n, planted):
+    n = max(n, 40)
+    layout = Layout(rng, n, ["clusters", "series"])
+    kind, confounder, given = _confounded(rng, layout.latent(draw_width(rng, n / 4, 12)), n / 3)
     x, y = layout.latent(2).T
     x, y = confounder + x, confounder + (following(x, y) if planted else y)
     shows = [lambda v: v, lambda v: v, lambda v: np.exp(v / 2), np.round, lambda v: v > np.median(v)]
@@ -198,10 +212,46 @@ def _drift(rng, n, planted):
         layout.group = np.append(layout.group[: n - size], count + np.arange(size) % new)
         layout.alike, current = layout.alike * rng.random() ** 2, layout.group >= count
     latent = related(rng, layout.latent(draw_width(rng, n)))
-    latent[current, : max(1, latent.shape[1] // 4)] += 4 * planted
-    kind, columns = variable(rng, latent, "c", [kind for kind in KINDS if kind != "date"])
+    kinds = [kind for kind in KINDS if kind != "date"]
+    if latent.shape[1] > 1 and size >= 300 and layout.name == "independent" and rng.random() < 0.6:
+        # A close relation, which the effect breaks while no column changes.
+        kept, kinds = ~(current & planted), NUMBERS[:5]
+        latent[kept, 1] = following(latent[kept, 0], rng.standard_normal(kept.sum()))
+    else:
+        latent[current, : max(1, latent.shape[1] // 4)] += 4 * planted
+    kind, columns = variable(rng, latent, "c", kinds)
     table = layout.table(columns)
     return layout, kind, len(columns), partial(kerneltest.drift, table[~current], table[current], x=list(columns))
+
+
+def _drift_given(rng, n, planted):
+    """The conditioners move by up to a standard deviation, and the other columns follow them."""
+    n = max(n, 200)
+    layout = Layout(rng, n, ["clusters", "series"])
+    current = np.arange(n) >= n - int(log_uniform(rng, max(60, n / (4 if layout.name == "series" else 50)), n / 2))
+    if layout.name == "clusters":
+        current = layout.group > layout.group.max() / 2
+    z = layout.latent(draw_width(rng, n / 40, 5))
+    z += np.outer(current, rng.uniform(-1, 1, z.shape[1]) / np.sqrt(z.shape[1]))
+    kind, confounder, given = _confounded(rng, z, n / 30)
+    noise = related(rng, layout.latent(draw_width(rng, n / 4, 12)))
+    noise[current, 0] += 4 * planted
+    latent = (noise + np.outer(confounder, rng.uniform(-1, 1, noise.shape[1]))) / np.sqrt(1 + confounder.var() / 3)
+    _, columns = variable(rng, latent, "c", [*NUMBERS, "few labels"])
+    table = layout.table(columns | given)
+    run = partial(kerneltest.drift, table[~current], table[current], x=list(columns), given=list(given))
+    return layout, kind, len(columns) + len(given), run
+
+
+def _scan_given(rng, n, planted):
+    n = max(n, 100)
+    layout = Layout(rng, n, ["clusters", "series"])
+    kind, confounder, given = _confounded(rng, layout.latent(draw_width(rng, n / 10, 5)), n / 5)
+    noise = layout.latent(rng.integers(2, 7))
+    noise[:, 1] = following(noise[:, 0], noise[:, 1]) if planted else noise[:, 1]
+    _, columns = variable(rng, (noise + confounder[:, None]) / np.sqrt(1 + confounder.var()), "c", NUMBERS[:5])
+    table = layout.table(columns | given)
+    return layout, kind, len(columns) + len(given), partial(kerneltest.scan, table, list(columns), given=list(given))
 
 
 def _gof(rng, n, planted):
@@ -223,7 +273,7 @@ def _gof(rng, n, planted):
 def _scan(rng, n, planted):
     n = max(n, 40)
     layout = Layout(rng, n, ["clusters", "series", "sorted"])
-    latent = layout.latent(rng.integers(2, 9))
+    latent = layout.latent(int(log_uniform(rng, 2, 25 if layout.name in ("independent", "sorted") else 9)))
     latent[:, 1] = following(latent[:, 0], latent[:, 1]) if planted else latent[:, 1]
     kind, columns = variable(rng, latent, "c")
     return layout, kind, len(columns), partial(kerneltest.scan, layout.table(columns))
@@ -240,6 +290,8 @@ def situation(seed, planted=False, most_rows=200_000):
         "drift": _drift,
         "gof": _gof,
         "scan": _scan,
+        "drift given": _drift_given,
+        "scan given": _scan_given,
     }[command]
     layout, kind, columns, run = make(rng, draw_rows(rng, most_rows), planted)
     tags = {
@@ -253,9 +305,9 @@ def situation(seed, planted=False, most_rows=200_000):
 
 
 def outcome(found):
-    """The p-value, verdict and null of one situation; for a scan, of its most significant pair."""
+    """The p-value, verdict and null, and whether a segment was named; for a scan, of its most significant pair."""
     result = found.run()
     if isinstance(result, kerneltest.Results):
         pair = min(result, key=lambda each: (each.pvalue_adjusted, each.verdict == "not-rejected"))
-        return pair.pvalue_adjusted, pair.verdict, pair.settings["null"]
-    return result.pvalue, result.verdict, result.settings["null"]
+        return pair.pvalue_adjusted, pair.verdict, pair.settings["null"], False
+    return result.pvalue, result.verdict, result.settings["null"], bool(result.details.get("segments"))

@@ -13,7 +13,7 @@ from kerneltest.commands import COMMANDS
 from kerneltest.errors import InputError
 from kerneltest.gate import read_gate, run_gate
 from kerneltest.history.baseline import Baseline
-from kerneltest.io.sources.frames import gather
+from kerneltest.io.sources.frames import are_names, gather, with_values
 from kerneltest.methods.drift.details import DriftDetails
 from kerneltest.methods.fsic.details import FsicDetails
 from kerneltest.methods.gof.details import GofDetails
@@ -344,6 +344,7 @@ def drift(
     x: Columns | None = None,
     *,
     ignore: Columns | None = None,
+    given: Columns | None = None,
     skip: Columns | None = None,
     method: Literal["all", "joint"] = "all",
     alpha: float = 0.05,
@@ -382,11 +383,13 @@ def drift(
         Names or globs of the columns to compare. By default, all of the reference's.
     ignore : str or list of str, optional
         Columns to leave out.
+    given : str or list of str, optional
+        Columns whose changed mix is allowed for.
 
     Returns
     -------
     Result
-        `details` holds the ranked `subtests`, the rows most typical of the change, and changes of schema.
+        `details` holds the ranked `subtests`, the `segments` and rows where the change lies, and changes of schema.
 
     Other Parameters
     ----------------
@@ -394,7 +397,7 @@ def drift(
 
     References
     ----------
-    Gretton et al. (2012).
+    Gretton et al. (2012); Kübler et al. (2022) for the learned witness.
 
     Examples
     --------
@@ -410,9 +413,10 @@ def drift(
 def scan(
     frame: Table,
     x: Columns | None = None,
-    y: Columns | None = None,
+    y: Values | None = None,
     *,
     ignore: Columns | None = None,
+    given: Columns | None = None,
     alpha: float = 0.05,
     fail_if: FailIf = None,
     min_effect: float = 0.0,
@@ -430,6 +434,7 @@ def scan(
     exact: bool = False,
     features: Approximation = "auto",
     rank: int | None = None,
+    scheduler: str | None = None,
     as_: Kinds | None = None,
     sep: str | None = None,
     decimal: Literal[".", ","] | None = None,
@@ -446,10 +451,12 @@ def scan(
         The table.
     x : str or list of str, optional
         Names or globs of the columns to pair up. By default, all.
-    y : str or list of str, optional
-        Test each column against these only.
+    y : str, list of str, array, Series or DataFrame, optional
+        Test each column against these only: names, or for a table in memory, values paired with its rows by position.
     ignore : str or list of str, optional
         Columns to leave out.
+    given : str or list of str, optional
+        Test each pair given these columns.
 
     Returns
     -------
@@ -472,6 +479,8 @@ def scan(
     >>> strongest.x, strongest.y, strongest.verdict
     ('a', 'c', 'rejected')
     """
+    if y is not None and not are_names(y, frame):
+        frame, y = with_values(frame, y, "y")
     return _on_tables("scan", locals(), {"the data": frame})
 
 

@@ -225,10 +225,14 @@ _LISTED = [
         "drift",
         """Has the data changed?
 
-        Compares the columns together, one by one, by their missing values and their extremes, and ranks what changed.
+        Compares the columns one by one, in pairs and all together, ranks what changed, and says in which rows.
         A lost or retyped column is a change too. REFERENCE may be a baseline of past batches.""",
         "sample_data/orders_reference.csv sample_data/orders_today.csv",
-        [Variable("x", "The columns to compare.  [default: all]", required=False), _IGNORE],
+        [
+            Variable("x", "The columns to compare.  [default: all]", required=False),
+            _IGNORE,
+            Variable("given", "Allow for a changed mix of these columns.", required=False, tested=False),
+        ],
         "drift.run:drift",
         finding="the data has changed",
         sought="a change",
@@ -247,11 +251,11 @@ _LISTED = [
             Variable("x", "The columns to pair up.  [default: all]", required=False),
             Variable("y", "Test each column against these only.", required=False),
             _IGNORE,
+            Variable("given", "Test each pair given these columns.", required=False, tested=False),
         ],
-        "scan:scan",
+        "scan.run:scan",
         loader="load:load_pairs",
         many_results=True,
-        without=("save_model", "save", "scheduler"),
     ),
     Command(
         "baseline",

@@ -17,7 +17,19 @@ _EFFECT = values.number("a number from 0 to 1", lambda value: 0 <= value <= 1)
 _BANDWIDTH = values.number("a positive number", lambda value: 1e-100 < value < 1e100)
 _KINDS = values.per_column("COL=number, COL=category or COL=text", values.choice("number", "category", "text"))
 _BOUNDS = values.per_column("COL=LOW:HIGH with LOW below HIGH; leave an open end empty", values.interval)
-_SUBTESTS = ("joint", "values", "missing", "extremes", "schema", "pair", "rows", "duplicates", "labels", "repeats")
+_SUBTESTS = (
+    "joint",
+    "values",
+    "missing",
+    "extremes",
+    "schema",
+    "pair",
+    "learned",
+    "rows",
+    "duplicates",
+    "labels",
+    "repeats",
+)
 
 
 @dataclass(frozen=True)
@@ -71,12 +83,10 @@ class NullSettings(Settings):
         "auto",
         values.choice("auto", otherwise=values.whole(1, MAX_RESAMPLES)),
         "B",
-        "auto is 999, or more where the level needs it.",
+        "auto is 999; fewer once the verdict is plain, more where the level needs it.",
     )
     # The part of alpha that this p-value is held to, among other tests.
     share: float = 1.0
-    # A caller that learns the level from the p-values stops the resampling here, and may ask again.
-    pause_at: int | None = None
 
     @property
     def level(self) -> float:

@@ -18,7 +18,7 @@ LAYERS = [
     {"data"},
     {"commands"},
     {"settings"},
-    {"result", "writing", "specs", "values", "progress", "temporary"},
+    {"result", "writing", "specs", "values", "progress", "temporary", "spelling"},
     {"errors"},
 ]
 DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}

@@ -153,7 +153,7 @@ class Dataset:
 
     def where(self, keep: Filter) -> "Dataset":
         """The rows that pass a filter. Their count is an estimate until a pass has summed them."""
-        sample = self.sample.take(keep(self.sample))
+        sample = _kept(keep, self.sample)
         parts = [partial(_changed, part, partial(_kept, keep)) for part in self.parts]
         return replace(self, parts=parts, sample=sample, n=self.n * len(sample) // len(self.sample))
 
@@ -164,6 +164,10 @@ class Dataset:
         extremes |= {n: ends for n, ends in self.extremes.items() if sample.columns.get(n) is self.sample[n]}
         parts = [partial(_changed, part, change) for part in self.parts]
         return replace(self, parts=parts, sample=sample, extremes=extremes)
+
+    def narrowed(self, keep: Callable[[Rows], Rows]) -> "Dataset":
+        """With some columns dropped from every block."""
+        return replace(self, parts=[partial(_changed, part, keep) for part in self.parts], sample=keep(self.sample))
 
     def followed_by(self, other: "Dataset", seed: int) -> "Dataset":
         n = self.n + other.n

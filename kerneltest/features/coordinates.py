@@ -13,7 +13,7 @@ from kerneltest.data.streams import stream
 from kerneltest.errors import InputError, quoted
 from kerneltest.features.points import MEDIAN_ROWS, Points, median_distance, pair_distances
 from kerneltest.features.scaling import Affine, NormalScores, Scaler, SmoothScores
-from kerneltest.features.text import TextKernel, text_kernels
+from kerneltest.features.text import LONG_TEXT, TextKernel, text_kernels
 from kerneltest.settings import FeatureSettings
 
 # Several times the most landmarks that are drawn from it.
@@ -24,6 +24,8 @@ _POOL_CHARACTERS = 4_000_000
 MAX_LEVELS, _MAX_LABELS = 2048, 20_000
 # Above this many columns, exact ranks cost more time than all the rest.
 _EXACT_RANK_COLUMNS = 100
+# These give one number's median distance to about 1%.
+_ROUGH_QUANTILES = 100
 
 
 def check_settings_fit(data: Dataset, settings: FeatureSettings) -> None:
@@ -60,7 +62,9 @@ class Coordinates:
                 numeric[name] = Affine.fit(column.values, settings.scale != "none", ends[1] - ends[0] if ends else 0)
         categories = {name: c.labels for name, c in zip(names, columns) if c.kind == CATEGORY}
         texts = tuple(name for name, column in zip(names, columns) if column.kind == TEXT)
-        return cls(numeric, categories, texts, text_kernels(settings.text_kernel)[0])
+        kernel = text_kernels(settings.text_kernel)[0]
+        long = any(sum(map(len, data.sample[name].values)) > LONG_TEXT * len(data.sample) for name in texts)
+        return cls(numeric, categories, texts, replace(kernel, folded=long and not settings.exact))
 
     def bucketed(self, sample: Rows, most: int, seed: int) -> "Coordinates":
         """Features have room for few labels, and would miss all the others. So rare labels share buckets, at random."""
@@ -211,7 +215,12 @@ class Pool:
         own = Rows({name: rows[name] for name in coordinates.names}, rows.position)
         return cls(own.take(order[first]), np.bincount(draws).astype(float), draws, codes)
 
-    def distances(self, points: Points) -> Array:
+    def distances(self, points: Points, rough: bool = False) -> Array:
+        """`rough` lets a single number's quantiles stand for its rows."""
+        if rough and points.numeric.shape[1] == 1 and not (points.codes.shape[1] or points.texts):
+            ordered = np.sort(points.numeric[self.draws], axis=0)
+            count = min(_ROUGH_QUANTILES, len(ordered))
+            return pair_distances(Points.of(ordered[((np.arange(count) + 0.5) * len(ordered) / count).astype(int)]))
         return pair_distances(points.take(self.draws[:MEDIAN_ROWS]))
 
     def median(self, points: Points, distances: Array) -> float:

@@ -42,6 +42,11 @@ class Features:
         matrix = self.matrices[scale][:, :leading]
         return matrix if self.codes is None else matrix.take(self.codes, axis=0)
 
+    def times(self, scale: int, weights: Array) -> Array:
+        """`rows(scale) @ weights`, without forming the rows."""
+        product = self.matrices[scale] @ weights
+        return product if self.codes is None else product[self.codes]
+
     def all_rows(self) -> list[Array]:
         return [self.rows(scale) for scale in range(len(self.matrices))]
 
@@ -116,6 +121,22 @@ class Encoder:
         fitted = self.fitted and (self.fitted[0], Features(cut(self.fitted[1].matrices), self.fitted[1].codes))
         index = {name: kept.index(self.index[name]) for name in names}
         return replace(self, scales=cut(self.scales), index=index, table=self.table and cut(self.table), fitted=fitted)
+
+    def flattened(self, names: Sequence[ScaleName], floor: float) -> "Encoder":
+        """At these scales, directions with over `floor` of the strongest one's variance get nearly equal weights."""
+        chosen = {self.index[name] for name in names} - {self.index[1]}
+        variances = (scale.features.variances for scale in self.scales)
+        factors = [(own / (own[0] or 1) + floor) ** (-0.5 * (i in chosen)) for i, own in enumerate(variances)]
+
+        def weighted(matrices: Sequence[Array]) -> list[Array]:
+            return list(map(np.multiply, matrices, factors))
+
+        scales = [
+            replace(own, features=own.features.rescaled(factors[i]), label=own.label + ", flattened" * (i in chosen))
+            for i, own in enumerate(self.scales)
+        ]
+        fitted = self.fitted and (self.fitted[0], Features(weighted(self.fitted[1].matrices), self.fitted[1].codes))
+        return replace(self, scales=scales, table=self.table and weighted(self.table), fitted=fitted)
 
 
 def scale_weights(encoders: Sequence[Encoder], wanted: ScaleWeights) -> dict[tuple[int, ...], float]:

@@ -103,7 +103,8 @@ class _Fitter:
 
     def for_text(self, names: Sequence[ScaleName]) -> dict[ScaleName, int]:
         """Short substrings stand for the median scale, words for the linear one, long substrings for the narrow."""
-        for kernel in text_kernels(self.settings.text_kernel)[: len(names)]:
+        for named in text_kernels(self.settings.text_kernel)[: len(names)]:
+            kernel = replace(named, folded=self.coordinates.text_kernel.folded)
             coordinates = replace(self.coordinates, text_kernel=kernel)
             points = coordinates.points(self.pool.rows) if self.scales else self.points
             self.add(Linear(), str(kernel), points, True, text_kernel=kernel)
@@ -119,7 +120,7 @@ class _Fitter:
         if not kernel.radial:
             self.settings.refuse(f"with the {kernel} kernel", "bandwidth")
             return {1: self.add(kernel, str(kernel), self.points, True)}
-        distances = self.pool.distances(self.pool_points)
+        distances = self.pool.distances(self.pool_points, rough=bandwidth == "auto" and not self.settings.exact)
         median = self.pool.median(self.pool_points, distances) if isinstance(bandwidth, str) else bandwidth
         found: dict[ScaleName, int] = {1: self.add(kernel.at(median), str(kernel), self.points, True)}
         if len(self.points) <= 2:

@@ -9,11 +9,15 @@ import numpy as np
 
 from kerneltest.data.columns import Array
 from kerneltest.errors import InputError
-from kerneltest.features.kernels import Kernel
+from kerneltest.features.kernels import Gaussian, Kernel
 from kerneltest.features.points import Points
 
 # Kernel values of this many cells stay in the processor's cache.
 _CACHE_CELLS = 131_072
+# Bumps this many bandwidths apart, and so far past the ends, give the Gaussian kernel to within 1e-4.
+_BUMP_STEP, _BUMP_MARGIN, _BUMP_TOLERANCE = 0.68, 2.0, 1e-3
+# More bumps cost more than pivots do.
+_MOST_BUMPS = 100
 
 
 @dataclass(frozen=True)
@@ -136,6 +140,18 @@ def _fourier_basis(kernel: Kernel, pool: Points, count: int, rng: np.random.Gene
     return FourierBasis(rng.standard_normal((pool.numeric.shape[1], count)) * scales)
 
 
+def _bumps(kernel: Kernel, pool: Points) -> Landmarks | None:
+    """On a line, the Gaussian kernel is an integral over narrower bumps, so a grid of them needs no pivots."""
+    if not isinstance(kernel, Gaussian) or pool.numeric.shape[1] != 1 or pool.codes.shape[1] or pool.texts:
+        return None
+    low, high = pool.numeric.min(), pool.numeric.max()
+    count = math.ceil(((high - low) / kernel.bandwidth + 2 * _BUMP_MARGIN) / _BUMP_STEP) + 1
+    if count > min(_MOST_BUMPS, len(pool)):
+        return None
+    grid = (low + high) / 2 + (np.arange(count) - (count - 1) / 2) * _BUMP_STEP * kernel.bandwidth
+    return Landmarks(kernel.at(kernel.bandwidth / math.sqrt(2)), Points.of(grid[:, None]))
+
+
 def fit_features(
     kernel: Kernel,
     pool: Points,
@@ -158,6 +174,9 @@ def fit_features(
         projection = nystrom_projection(kernel, basis.points, 1e-8)
         factor = basis(pool) @ projection
         missed = max(float(weights @ (kernel.diagonal(pool) - (factor**2).sum(axis=1))), 0.0)
+    elif method == "auto" and tolerance >= _BUMP_TOLERANCE and (bumps := _bumps(kernel, pool)):
+        height = math.sqrt(_BUMP_STEP * math.sqrt(2 / math.pi))
+        basis, projection, factor = bumps, height * np.eye(len(bumps.points)), height * bumps(pool)
     else:
         # Spare landmarks and a quarter of the tolerance here leave room for the principal directions to choose.
         landmarks = most + most // 2 + 8

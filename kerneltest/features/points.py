@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from kerneltest.data.columns import Array
-from kerneltest.features.text import dot_products
+from kerneltest.features.text import dot_products, lengths
 
 # Half a million distances give their median to about 1%.
 MEDIAN_ROWS = 1000
@@ -42,7 +42,7 @@ class Points:
 
     def squared_norms(self) -> Array:
         norms = np.einsum("ij,ij->i", self.numeric, self.numeric) + self.codes.shape[1]
-        return norms + sum(np.diff(text.indptr) > 0 for text in self.texts) if self.texts else norms
+        return norms + sum(map(lengths, self.texts)) if self.texts else norms
 
 
 def scores_from_ranks(ranks: Array) -> Array:
@@ -62,8 +62,9 @@ def squared_distances(a: Points, b: Points) -> Array:
     for column in range(a.codes.shape[1]):
         total += (a.codes[:, column, None] != b.codes[:, column]) * np.float32(2)
     for one, other in zip(a.texts, b.texts):
-        apart = (np.diff(one.indptr) > 0)[:, None] - 2 * dot_products(one, other) + (np.diff(other.indptr) > 0)
-        total += np.where(apart > 1e-12, apart, 0)
+        apart = lengths(one)[:, None] - 2 * dot_products(one, other) + lengths(other)
+        # Repeated texts must be exactly 0 apart.
+        total += np.where(apart > (1e-4 if one.dtype == np.float32 else 1e-12), apart, 0)
     return total
 
 

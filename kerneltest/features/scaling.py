@@ -11,6 +11,10 @@ from kerneltest.data.columns import Array
 BINS = 512
 # Half of the cuts are even in rank, half in normal score, which keeps detail in the tails.
 _CUTS = np.sort(np.concatenate([np.linspace(0, 1, BINS // 2), ndtr(np.linspace(-3.9, 3.9, BINS // 2))]))
+# A curve whose squared correlation with the normal scores is this high has made the values bell-shaped.
+_BELL_SHAPED = 0.9
+# Quantiles enough to choose one.
+_CURVE_ROWS = 4000
 
 
 def rank_fractions(values: Array) -> Array:
@@ -53,7 +57,12 @@ class NormalScores:
         present = values[~np.isnan(values)]
         if len(np.unique(present)) < 3:
             return self
-        curve, levels, count = SmoothScores.fit(present), self.levels(present), len(self.scores) - 1
+        spaced = np.linspace(0, len(present) - 1, min(len(present), _CURVE_ROWS)).round().astype(int)
+        curve, levels, count = SmoothScores.fit(np.sort(present)[spaced]), self.levels(present), len(self.scores) - 1
+        low, high = np.quantile(present, [0.1, 0.9])
+        if high > low and np.corrcoef(curve(present), self.scores[levels])[0, 1] ** 2 < _BELL_SHAPED:
+            # The values lie in clumps, and a bend would stretch one of them.
+            curve = SmoothScores.at(present, (low + high) / 2, high - low)
         rows = np.bincount(levels, minlength=count)
         heights = np.where(
             rows, np.bincount(levels, curve(present), count) / np.maximum(rows, 1), curve(self.starts[:-1])
@@ -126,7 +135,11 @@ class SmoothScores:
             bent = min(curves, key=misfit)
             # A straight line keeps linear relations linear, so it gives way only to a much better fit.
             best = bent if misfit(bent) < misfit(best) - 0.05 else best
-        return cls(*best, Affine.fit(np.arcsinh((values - best[0]) / best[1]), rescale=True))
+        return cls.at(values, *best)
+
+    @classmethod
+    def at(cls, values: Array, centre: float, width: float) -> "SmoothScores":
+        return cls(centre, width, Affine.fit(np.arcsinh((values - centre) / width), rescale=True))
 
     def __call__(self, values: Array) -> Array:
         return self.standard(np.arcsinh((values - self.centre) / self.width))

@@ -1,5 +1,6 @@
 """Text as unit vectors of hashed counts, whose dot products are the spectrum and bag-of-words kernels."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,39 +9,68 @@ from typing import Any
 import numpy as np
 
 from kerneltest.data.columns import Array
+from kerneltest.data.parallel import thread_map
 from kerneltest.errors import InputError, quoted
 from kerneltest.specs import parse_spec
 
 # Wide enough that two substrings almost never share a slot.
 _SLOT_BITS = 44
+# Texts of this many characters on average are folded into fewer slots, which blurs a dot product by about 0.004.
+LONG_TEXT, _FOLDED_BITS = 10_000, 16
 # The golden ratio in 64 bits, a well-tried multiplier for hashing.
 _BASE = np.uint64(0x9E3779B97F4A7C15)
 # Scripts written without spaces (Thai, Lao, Myanmar, Khmer, kana, Han): each character is a word.
 _UNSPACED = ((0x0E00, 0x0EFF), (0x1000, 0x109F), (0x1780, 0x17FF), (0x3040, 0x9FFF), (0x20000, 0x323AF))
+_WORD = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff]|\w+")
 
 
 @dataclass(frozen=True)
 class TextKernel:
     # Length of the substrings counted; 0 counts words.
     length: int
+    # Whether the counts share few slots, in dense vectors.
+    folded: bool = False
 
     def __str__(self) -> str:
         return f"spectrum(k={self.length})" if self.length else "words"
 
-    def vectors(self, texts: Sequence[str]) -> Any:
+    def _hashes(self, texts: Sequence[str]) -> tuple[Array, Array]:
+        """Each substring or word: its text, and its hash."""
         cleaned = [" ".join(unicodedata.normalize("NFKC", text).casefold().split()) for text in texts]
         # Padding gives a text shorter than k one substring: itself.
         cleaned = [text.ljust(self.length or 1) + " " for text in cleaned]
         points = np.frombuffer("".join(cleaned).encode("utf-32-le", "replace"), np.uint32).astype(np.uint64)
         owner = np.repeat(np.arange(len(cleaned)), [len(text) for text in cleaned])
         rows, hashes = _substrings(points, owner, self.length) if self.length else _words(points, owner)
-        hashes = (hashes ^ (hashes >> np.uint64(29))) * _BASE
+        return rows, (hashes ^ (hashes >> np.uint64(29))) * _BASE
+
+    def _folded(self, text: str) -> Array:
+        """With random signs, so that substrings which share a slot cancel on average (Weinberger et al., 2009)."""
+        halves = np.bincount(
+            (self._hashes([text])[1] >> np.uint64(63 - _FOLDED_BITS)).view(np.int64), None, 2 << _FOLDED_BITS
+        )
+        counts = halves[::2] - halves[1::2]
+        return (counts / (np.linalg.norm(counts) or 1)).astype(np.float32)
+
+    def vectors(self, texts: Sequence[str]) -> Any:
+        if self.folded:
+            return np.array(list(thread_map(self._folded, texts)))
+        rows, hashes = self._hashes(texts)
         slots = (hashes >> np.uint64(64 - _SLOT_BITS)).astype(np.int64)
         cells, counts = np.unique(rows << _SLOT_BITS | slots, return_counts=True)
         rows = cells >> _SLOT_BITS
-        norms = np.sqrt(np.bincount(rows, counts**2, len(cleaned)))
-        starts = np.searchsorted(rows, np.arange(len(cleaned) + 1))
+        norms = np.sqrt(np.bincount(rows, counts**2, len(texts)))
+        starts = np.searchsorted(rows, np.arange(len(texts) + 1))
         return sparse_rows(counts / norms[rows], cells & (2**_SLOT_BITS - 1), starts)
+
+
+def words_in(text: str) -> set[str]:
+    return set(_WORD.findall(text.lower()))
+
+
+def lengths(vectors: Any) -> Array:
+    """1, or 0 for a text with nothing to count."""
+    return np.asarray(vectors.any(axis=1) if isinstance(vectors, np.ndarray) else np.diff(vectors.indptr) > 0)
 
 
 def sparse_rows(values: Array, columns: Array, starts: Array, width: int = 2**_SLOT_BITS) -> Any:
@@ -78,6 +108,8 @@ def _words(points: Array, owner: Array) -> tuple[Array, Array]:
 
 def dot_products(left: Any, right: Any) -> Array:
     """All dot products of two sets of text vectors, over the slots that the right set uses."""
+    if isinstance(left, np.ndarray):
+        return (left @ right.T).astype(float)
     used, columns = np.unique(right.indices, return_inverse=True)
     found = np.searchsorted(used, left.indices)
     found[np.append(used, -1)[found] != left.indices] = len(used)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from kerneltest.errors import InputError
-from kerneltest.history.summary import GAPS, ColumnSpec, Summary
+from kerneltest.history.summary import GAPS, ColumnSpec, LabelSummary, Summary
 from kerneltest.result import PASSED, SCHEMA_VERSION
 from kerneltest.writing import write_whole
 
@@ -84,6 +84,7 @@ class Baseline:
                 **own,
                 "columns": {n: c for n, c in own["columns"].items() if n in names},
                 "pairs": [own["pairs"][i] for i in kept],
+                "within": _within_only(own.get("within", {}), names),
             }
             for own in self.batches
         ]
@@ -104,6 +105,13 @@ class Baseline:
                 known[key] = summary
         batches = [known[name] for name in sorted(known)] if self.every else list(known.values())
         return replace(self, batches=batches[-self.window :])
+
+
+def _within_only(within: dict[str, dict[str, LabelSummary]], names: Collection[str]) -> dict[str, Any]:
+    def cut(own: LabelSummary) -> LabelSummary:
+        return {**own, "numbers": {name: values for name, values in own["numbers"].items() if name in names}}
+
+    return {by: {label: cut(own) for label, own in labels.items()} for by, labels in within.items() if by in names}
 
 
 def _compact(value: Any) -> str:

@@ -15,8 +15,6 @@ _NEIGHBOURS = 3
 _USUAL, _USUAL_EDGE = 0.9, 0.85
 # The squared standard errors that sampling noise stays within as often: in one number, and in several.
 _NOISE_OF_ONE, _NOISE_OF_SEVERAL = 2.7, 1.8
-# On a line, neighbours lie much closer than batches vary, so the unit is at least this part of their variance.
-_SPREAD = 1.0
 # Where batches vary less than one part in so many of their sampling noise, it is lowered, at most to this part.
 _STEADIER, _LEAST_NOISE = 3, 0.5
 # Scores are raised to a power, at most this, that brings their median down to here, as it is for a few coordinates.
@@ -70,7 +68,8 @@ def scores(values: Array, noise: Array, floor: Array) -> tuple[Array, Array]:
     # Rows need not be drawn at random: a panel has the same members every time, and some columns never have a gap.
     chance *= np.clip(_STEADIER * np.quantile(squares / (chance + 1e-300), _USUAL, axis=1), _LEAST_NOISE, 1)[:, None]
     between = np.maximum(np.quantile(distance**2 - chance, _USUAL, axis=1), floor**2)
-    between = np.maximum(between, _SPREAD * np.median(2 * squares - reach / 2 * noise, axis=1) * (values.shape[2] == 1))
+    # On a line, neighbours lie much closer than batches vary, so the unit is at least their variance.
+    between = np.maximum(between, np.median(2 * squares - reach / 2 * noise, axis=1) * (values.shape[2] == 1))
     # On a trend, each new batch lies at the edge, with neighbours on one side only. The later ones show how far off.
     later = slice(values.shape[1] // 2, None)
     earlier = np.where(np.tri(values.shape[1], k=-1, dtype=bool)[later], distances[:, later], np.inf)

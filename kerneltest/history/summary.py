@@ -1,8 +1,7 @@
 """A batch in a few numbers for each column. They depend on no other batch, so a history rolls on without rows."""
 
-import re
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import NotRequired, TypedDict
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from kerneltest.data.columns import CATEGORY, EMBEDDING, NUMBER, TEXT, Array, Column, Rows
 from kerneltest.data.streams import mixed
+from kerneltest.features.text import words_in
 from kerneltest.history.tally import BATCH, Tally, text_hashes
 
 # The kind of a column whose values every batch changes, so that only its gaps and repeats are compared.
@@ -22,9 +22,10 @@ LABEL_BITS, _MOST_COUNTS = 16, 200
 _NAMED_SHARE, _NAMED_ROWS, _NAMED_CHARACTERS, _NAMED_WORDS = 0.02, 5, 40, 4
 # Kernel features of a text or an embedding. The first thousand characters of 2000 texts show a batch's vocabulary.
 _FEATURES, _READ_TEXTS, _READ_CHARACTERS = 128, 2000, 1000
-_WORD = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff]|\w+")
 # Pairs are followed if their dependence is at least this, among the first so many columns, and at most so many.
 _RELATED, _PAIRED_COLUMNS, _MOST_PAIRS, _PAIRED_LABELS = 0.2, 200, 40, 20
+# So many numbers are described within the labels of so many categories, for a label that has so many rows.
+_NUMBERS_WITHIN, _CATEGORIES_WITHIN, _ROWS_WITHIN = 20, 5, 10
 
 
 class ColumnSpec(TypedDict):
@@ -61,6 +62,12 @@ class ColumnSummary(TypedDict, total=False):
     commonest: float
 
 
+class LabelSummary(TypedDict):
+    rows: int
+    # For each number: its share of gaps, and then its quartiles if enough rows have it.
+    numbers: dict[str, list[float]]
+
+
 class Summary(TypedDict):
     name: str
     fingerprint: str
@@ -70,6 +77,8 @@ class Summary(TypedDict):
     columns: dict[str, ColumnSummary]
     # For each followed pair, its dependence and its rank correlation.
     pairs: list[list[float]]
+    # For some categories, each common label.
+    within: NotRequired[dict[str, dict[str, LabelSummary]]]
 
 
 def _rounded(values: Array, digits: int) -> list[float]:
@@ -127,7 +136,7 @@ def _labels(codes: Array, labels: Sequence[str]) -> ColumnSummary:
 
 def _word_features(texts: Array) -> Array:
     """Each text's words, hashed with signs: features of the kernel that counts shared words."""
-    words = [set(_WORD.findall(text[:_READ_CHARACTERS].lower())) for text in texts]
+    words = [words_in(text[:_READ_CHARACTERS]) for text in texts]
     counts = np.array(list(map(len, words)), int)
     hashes = np.fromiter((zlib.crc32(word.encode()) for own in words for word in own), int, counts.sum())
     cells = np.repeat(np.arange(len(texts)), counts) * _FEATURES + hashes % _FEATURES
@@ -240,6 +249,38 @@ def related_pairs(samples: Sequence[Rows], specs: Mapping[str, ColumnSpec]) -> l
     return [list(pair) for pair in pairs if pair in chosen]
 
 
+def _within(
+    rows: Rows, specs: Mapping[str, ColumnSpec], columns: Mapping[str, ColumnSummary]
+) -> Iterator[tuple[str, dict[str, LabelSummary]]]:
+    numbers = [name for name, spec in specs.items() if spec["kind"] == NUMBER][:_NUMBERS_WITHIN]
+    if not numbers:
+        return
+    values = np.array([rows[name].values for name in numbers])
+    flags = {name: {"0": 0, "1": 1} for name, spec in specs.items() if spec["kind"] == NUMBER and spec.get("flag")}
+    named = {
+        name: {label: rows[name].labels.index(label) for label in own["labels"]}
+        for name, own in columns.items()
+        if own.get("labels")
+    }
+    for by, codes in list((named | flags).items())[:_CATEGORIES_WITHIN]:
+        found = {}
+        for label, code in codes.items():
+            if (own := np.sort(values[:, rows[by].values == code], axis=1)).shape[1] >= _ROWS_WITHIN:
+                counts = np.count_nonzero(own == own, axis=1)
+                quartiles = np.take_along_axis(own, np.maximum(counts[:, None] - 1, 0) * [1, 2, 3] // 4, 1).tolist()
+                described = {
+                    name: [round(1 - count / own.shape[1], 3), *map(_short, three if count >= _ROWS_WITHIN else ())]
+                    for name, count, three in zip(numbers, counts.tolist(), quartiles)
+                    if name != by
+                }
+                found[label] = LabelSummary(rows=own.shape[1], numbers=described)
+        yield by, found
+
+
+def _short(value: float) -> float:
+    return int(value) if value % 1 == 0 and abs(value) < 1e15 else float(f"{value:.7g}")
+
+
 def summarise(name: str, tally: Tally, specs: Mapping[str, ColumnSpec], pairs: Sequence[Sequence[str]]) -> Summary:
     rows, columns = tally.sample, {}
     for index, key in enumerate(key for key in rows.columns if key != BATCH):
@@ -258,4 +299,5 @@ def summarise(name: str, tally: Tally, specs: Mapping[str, ColumnSpec], pairs: S
         duplicates=float(f"{tally.duplicates:.4g}"),
         columns=columns,
         pairs=_dependences(rows, specs, pairs).round(3).tolist(),
+        within=dict(_within(rows, specs, columns)),
     )

@@ -46,7 +46,7 @@ def _matched(
     """A table's columns under the baseline's names and readings, and how its schema differs."""
     settings.refuse("with a baseline, which has settled the kinds", "as_")
     found = {name: own for name in baseline.columns if (own := source.find(name))}
-    if baseline.columns and not found and len(baseline.columns) > 1:
+    if not found and len(baseline.columns) > 1:
         raise InputError(f"{source.label} and the baseline share no column names.")
     survey = Survey.of(source, list(dict.fromkeys([*found.values(), *extra])), settings, mapper)
     readings = {name: reading_for(survey, own, baseline.columns[name]) for name, own in found.items()}
@@ -92,6 +92,8 @@ def load_batch(
     reference: BaselineSource, current: Source, variables: Names, settings: ReadSettings, mapper: Mapper | None
 ) -> Loaded:
     settings.refuse("with a baseline", "time", "group")
+    if "given" in variables:
+        raise InputError("--given needs the reference's rows, which a baseline does not keep. Leave it out.")
     whole = reference.baseline
     baseline = whole.only(_chosen(reference, variables, [*whole.ignored, *current.names]))
     # Columns that are not compared still tell rows apart, as they did in the history.
@@ -137,7 +139,8 @@ def _new(
     survey.readings |= {
         n: own for n, own in survey.with_labels({n: survey.readings[n] for n in names}).items() if own.kind == ID
     }
-    specs = {name: spec_of(survey, name, name in source.named(variables.get("x", ()))) for name in names}
+    named = source.named(variables.get("x", ()))
+    specs = {name: spec_of(survey, name, name in named) for name in names}
     every, others = (history.every or "day") if timed else None, [name for name in source.names if name not in specs]
     return survey, Baseline(batch, every, history.window or DEFAULT_WINDOW, specs, list(dict.fromkeys(others)), [], [])
 

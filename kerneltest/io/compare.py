@@ -16,7 +16,7 @@ from kerneltest.data.ties import with_twins_tied
 from kerneltest.errors import InputError, listing
 from kerneltest.io.agreement import Pair, Surveyed, read_alike, type_name
 from kerneltest.io.dates import parse_dates
-from kerneltest.io.kinds import EMPTY, EXACT_INTEGERS, KEPT_APART, UNSUPPORTED, Reading
+from kerneltest.io.kinds import EMPTY, EXACT_INTEGERS, KEPT_APART, PRESENCE, UNSUPPORTED
 from kerneltest.io.load import Loaded, Names, check_kind_options, require_rows, untestable
 from kerneltest.io.source import Source
 from kerneltest.io.survey import Survey
@@ -24,7 +24,6 @@ from kerneltest.settings import MIN_BATCHES, ReadSettings
 
 # The features of a sample of this many columns take some gigabytes.
 MAX_DRIFT_COLUMNS = 4000
-_PRESENCE = Reading(CATEGORY, presence=True, labels=("present",))
 
 
 def is_counter(data: Dataset, name: str) -> bool:
@@ -61,6 +60,8 @@ def load_comparison(
     reference: Source, current: Source, variables: Names, settings: ReadSettings, mapper: Mapper | None
 ) -> Loaded:
     x, (wanted, added) = variables.get("x"), _wanted(reference, current, variables, settings)
+    given = reference.select(variables["given"]) if "given" in variables else []
+    wanted, named = list(dict.fromkeys(wanted + given)), {*reference.named(x or ()), *given}
     shared = {name: other for name in wanted if (other := current.find(name))}
     lost = [name for name in wanted if name not in shared]
     if not any(current.find(name) for name in reference.names):
@@ -72,19 +73,21 @@ def load_comparison(
     after = Survey.of(current, list(shared.values()), settings, mapper)
 
     agreed, retyped = _agreed(before, after, shared)
+    if unusable := [name for name in given if name not in agreed]:
+        raise InputError(f"{current.label} lacks the --given column {listing(unusable)}, or changed its type.")
     left_out: dict[str, str] = {}
     for name, pair in agreed.items():
         flawed = next((reading for reading in pair if reading.untestable), None)
         blanked = EMPTY in (before.readings[name].kind, after.readings[shared[name]].kind)
-        if flawed and x and name in reference.named(x) and (flawed.kind == EMPTY or not blanked):
+        if flawed and name in named and (flawed.kind == EMPTY or name in given or not blanked):
             raise untestable(name, flawed)
-        if flawed or (pair[0].kind == DATE and not x):
+        if flawed or (pair[0].kind == DATE and not x and name not in given):
             left_out[name] = flawed.untestable if flawed else "holds dates or times, which every new batch changes"
     _share_cluster_labels(before, after, settings)
 
     # Whatever a column holds, it can go blank. Nothing else is known of a type that cannot be tested.
     used = {
-        n: (_PRESENCE,) * 2 if n in left_out else pair
+        n: (PRESENCE,) * 2 if n in left_out else pair
         for n, pair in agreed.items()
         if pair[0].kind not in (EMPTY, UNSUPPORTED)
     }
@@ -92,12 +95,14 @@ def load_comparison(
     new = after.dataset({n: (shared[n], other) for n, (_, other) in used.items()}, [], before.raw.rows)
     require_rows(old, reference.label)
     require_rows(new, current.label)
-    counters = [name for name in used if not x and is_counter(old, name) and is_counter(new, name)]
+    counters = [
+        name for name in used if not x and name not in given and is_counter(old, name) and is_counter(new, name)
+    ]
     left_out |= dict.fromkeys(counters, "counts rows or time, which every new batch changes")
     old, new = (data.changed(partial(_as_presence, counters)) if counters else data for data in (old, new))
     gappy = [name for name in used if name in left_out and any(d.sample[name].missing().any() for d in (old, new))]
     left_out |= {name: f"{left_out[name]}; only its gaps are compared" for name in gappy}
-    names = [name for name in used if name not in left_out or name in gappy]
+    names = [name for name in used if (name not in left_out or name in gappy) and name not in given]
     new_labels = {name: other.labels[len(one.labels) :] for name, (one, other) in used.items()}
     if not names and not lost and not retyped:
         reasons = [f"{name} {why}" for name, why in left_out.items()]
@@ -112,11 +117,11 @@ def load_comparison(
         "left_out": left_out,
         "new_categories": {name: list(new_labels[name][:10_000]) for name in names if new_labels[name]},
     }
-    old, new = with_twins_tied([old, new], names)
+    old, new = with_twins_tied([old, new], names + given)
     old = replace(
         old, notes=[*old.notes, *new.notes, *_schema_notes(schema, bool(x)), *_many_dates(before, after, shared)]
     )
-    return {"data": old, "current": new, "x": names, "schema": schema}
+    return {"data": old, "current": new, "x": names, "given": given, "schema": schema}
 
 
 def _agreed(before: Survey, after: Survey, shared: Mapping[str, str]) -> tuple[dict[str, Pair], list[dict[str, str]]]:
@@ -134,7 +139,7 @@ def _agreed(before: Survey, after: Survey, shared: Mapping[str, str]) -> tuple[d
 
 
 def _as_presence(names: Sequence[str], rows: Rows) -> Rows:
-    flags = {name: Column(name, CATEGORY, -rows[name].missing().astype(np.int32), _PRESENCE.labels) for name in names}
+    flags = {name: Column(name, CATEGORY, -rows[name].missing().astype(np.int32), PRESENCE.labels) for name in names}
     return Rows(rows.columns | flags, rows.position)
 
 

@@ -68,6 +68,10 @@ def holds_words(kind: pa.DataType) -> bool:
     return value_type(kind) in (pa.string(), pa.binary())
 
 
+# For a column of which only the gaps are known.
+PRESENCE = Reading(CATEGORY, presence=True, labels=("present",))
+
+
 def needs_values(kind: pa.DataType) -> bool:
     """Whether the stored type alone leaves the kind open."""
     return holds_words(kind) or is_list(kind)

@@ -119,20 +119,23 @@ def load_pairs(source: Source, variables: Names, settings: ReadSettings, mapper:
     y = source.select(variables["y"]) if "y" in variables else []
     x = source.select(variables["x"]) if "x" in variables else [source.column(n) for n in source.names if n != key]
     ignored = source.select(variables["ignore"]) if "ignore" in variables else []
-    x, y = [name for name in x if name not in y and name not in ignored], [name for name in y if name not in ignored]
+    given = source.select(variables["given"]) if "given" in variables else []
+    x, y = [n for n in x if n not in (*y, *ignored, *given)], [n for n in y if n not in (*ignored, *given)]
     if (pairs := len(x) * len(y) if y else math.comb(len(x), 2)) > MAX_PAIRS:
         raise InputError(f"scan takes at most {MAX_PAIRS:,} pairs, and this is {pairs:,}. Narrow it with --x or --y.")
-    check_kind_options([source], x + y, settings)
-    survey = Survey.of(source, x + y, settings, mapper)
+    check_kind_options([source], x + y + given, settings)
+    survey = Survey.of(source, x + y + given, settings, mapper)
     readings = survey.with_labels(survey.readings)
-    named = source.named([*variables.get("x", ()), *variables.get("y", ())])
+    named = source.named([*variables.get("x", ()), *variables.get("y", ())]) | set(given)
     for name in (name for name, reading in readings.items() if reading.untestable and name in named):
         raise untestable(name, readings[name])
     notes = [f"Left out {name}: it {reading.untestable}." for name, reading in readings.items() if reading.untestable]
     usable = {name: (name, reading) for name, reading in readings.items() if not reading.untestable}
-    data = survey.dataset(usable, [])
+    data = survey.dataset(usable, given)
     require_rows(data, source.label)
-    loaded = _without_constants(data, {"x": [n for n in x if n in usable], "y": [n for n in y if n in usable]}, notes)
+    loaded = _without_constants(
+        data, {"x": [n for n in x if n in usable], "y": [n for n in y if n in usable], "given": given}, notes
+    )
     if "y" in variables and not loaded["y"]:
         raise InputError("--y has nothing to test. " + " ".join(loaded["data"].notes))
     return loaded

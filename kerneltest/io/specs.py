@@ -7,7 +7,7 @@ import pyarrow as pa
 from kerneltest.data.columns import CATEGORY, CLUSTER, DATE, EMBEDDING, NUMBER, TEXT
 from kerneltest.history.summary import GAPS, ColumnSpec
 from kerneltest.io.agreement import NULL_WORDS, Surveyed, flag_styles
-from kerneltest.io.kinds import EMPTY, ID, UNSUPPORTED, Reading, holds_words
+from kerneltest.io.kinds import EMPTY, ID, PRESENCE, UNSUPPORTED, Reading, holds_words
 from kerneltest.io.load import untestable
 from kerneltest.io.survey import Survey
 
@@ -16,7 +16,7 @@ def any_value(survey: Survey, name: str) -> Reading:
     """For a column that only shows gaps and tells rows apart. No value can make it fail."""
     reading, stored = survey.readings[name], survey.raw.schema.field(name).type
     if reading.kind == UNSUPPORTED or pa.types.is_nested(stored):
-        return Reading(CATEGORY, presence=True, labels=("present",))
+        return PRESENCE
     exact = reading.kind in (NUMBER, DATE) and not holds_words(stored) and not pa.types.is_floating(stored)
     return reading if exact and not reading.origin else Reading(CLUSTER, missing=NULL_WORDS)
 

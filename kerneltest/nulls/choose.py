@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from kerneltest.data.columns import Array
 from kerneltest.errors import InputError
 from kerneltest.nulls.clusters import cluster_permutations
 from kerneltest.nulls.flips import few_units_carry, series_blocks, sign_flips
@@ -127,16 +128,27 @@ def _residuals(test: CrossCovariance, settings: NullSettings) -> Null:
     return _flips(test, settings) if test.strata is None else within_levels(test, test.strata, settings)
 
 
+def limit_margins(effective_rows: Array, weights: Array) -> Array:
+    """For each scale, in the last axis: its effective rows over those that the limit needs at level 0.05."""
+    slack = np.where((weights < _MINOR_SHARE) & (np.arange(len(weights)) > 0), _MINOR_SLACK, 1)
+    return effective_rows * slack / _EFFECTIVE_ROWS
+
+
+def margin_for(level: float) -> float:
+    """What a close call at this level needs."""
+    return min(max(0.05 / level, 1) ** 0.5, 10)
+
+
 def _served_by_limit(test: CrossCovariance, varying: list[int], settings: NullSettings) -> list[int]:
-    slack = np.where(test.weights < _MINOR_SHARE, _MINOR_SLACK, 1)
-    slack[varying[0]] = 1
-    margins = {scale: test.effective_rows(scale) * slack[scale] / _EFFECTIVE_ROWS for scale in varying}
+    margins = dict(
+        zip(varying, limit_margins(np.array(list(map(test.effective_rows, varying))), test.weights[varying]))
+    )
     served = [scale for scale in varying if margins[scale] >= 1]
     if not served or not 1 / MAX_RESAMPLES < settings.level < 0.05:
         return served
     pvalue = limit(test, served, settings).decide(settings.alpha).pvalue
     close = FAR_BEYOND * settings.level < pvalue < 3 * settings.level
-    return [scale for scale in served if not close or margins[scale] >= min((0.05 / settings.level) ** 0.5, 10)]
+    return [scale for scale in served if not close or margins[scale] >= margin_for(settings.level)]
 
 
 def _independent(test: CrossCovariance, settings: NullSettings) -> Null:

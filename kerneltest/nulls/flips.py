@@ -24,7 +24,7 @@ _LARGEST_SHARE = 0.1
 _FORMED = 100
 
 
-def _fewest_units(level: float) -> int:
+def fewest_units(level: float) -> int:
     """Flips of k units give p-values down to 2 / 2^k."""
     return math.ceil(1 - math.log2(level))
 
@@ -47,7 +47,7 @@ def capped(rows: Array) -> Array:
 
 def few_units_carry(units: UnitSums, scale: int, level: float) -> bool:
     sizes = np.linalg.norm(units.parts[scale].reshape(len(units.rows), -1), axis=1)
-    return bool(sizes.sum() ** 2 < 2 * _fewest_units(level) * sizes @ sizes)
+    return bool(sizes.sum() ** 2 < 2 * fewest_units(level) * sizes @ sizes)
 
 
 def series_blocks(units: UnitSums, level: float) -> tuple[Array, float]:
@@ -55,7 +55,7 @@ def series_blocks(units: UnitSums, level: float) -> tuple[Array, float]:
 
     Returns the first unit of each block, and the correlation that is left between neighbouring blocks.
     """
-    fewest, count = max(_FEWEST_BLOCKS, _fewest_units(level) + 3), len(units.rows)
+    fewest, count = max(_FEWEST_BLOCKS, fewest_units(level) + 3), len(units.rows)
     flat = units.parts[0].reshape(count, -1)
     spread = flat - np.outer(units.rows / units.rows.sum(), flat.sum(axis=0))
     while True:
@@ -76,7 +76,7 @@ def sign_flips(test: Subtest, settings: NullSettings, inflation: float = 1.0) ->
     parts, rows = test.units.parts, test.units.rows
     # Each unit's part in the plainest finding: in two tables, the smaller one's rows count for more.
     pulls = np.abs(test.units.y[0][:, 0]) if test.two_sample and settings.rows != "clusters" else rows
-    needed = _fewest_units(settings.level)
+    needed = fewest_units(settings.level)
     if len(rows) < (needed if settings.rows == "clusters" else 2):
         raise InputError(
             f"{len(rows)} clusters or time points cannot show anything at level {settings.level:.3g}; at least "

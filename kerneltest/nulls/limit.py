@@ -1,7 +1,7 @@
 """The large-sample null: weighted sums of chi-squares, one a scale, joined by their correlations."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy.special import chdtrc, chdtri, ndtr, ndtri
@@ -67,6 +67,52 @@ def _normals(scales: int, seed: int) -> Array:
 
 
 @dataclass(frozen=True)
+class Copula:
+    """The law of the scales' smallest weighted p-value, if their normal scores are jointly normal.
+
+    Chi-squares share their upper tails more than Gaussians of the same correlation do, so this errs slightly on the
+    safe side.
+    """
+
+    correlation: Array
+    weights: Array
+    seed: int
+
+    @cached_property
+    def _scores(self) -> tuple[Array, Array]:
+        # In an order that does not depend on which variable is x.
+        order = np.lexsort([np.round(self.correlation.sum(axis=0), 6), np.round(self.weights, 9)])
+        values, vectors = np.linalg.eigh(self.correlation[np.ix_(order, order)])
+        root = (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
+        return root / np.linalg.norm(root, axis=1)[:, None] @ _normals(len(order), self.seed), self.weights[order, None]
+
+    def _reaching(self, level: float) -> Array:
+        """The draws whose smallest weighted p-value is below a level."""
+        scores, shares = self._scores
+        return np.asarray((scores < ndtri(np.minimum(level * shares, 1))).any(axis=0))
+
+    def _smallest(self, level: float) -> Array:
+        scores, shares = self._scores
+        return np.sort((ndtr(scores[:, self._reaching(level)]) / shares).min(axis=0))
+
+    def pvalues(self, weighted: Array) -> Array:
+        if len(self.weights) == 1:
+            return weighted
+        highest = float(weighted.max())
+        below = (
+            self._reaching(highest).sum() if len(weighted) == 1 else np.searchsorted(self._smallest(highest), weighted)
+        )
+        return np.minimum(weighted, np.maximum(below / _COPULA_DRAWS, _COPULA_FLOOR))
+
+    def critical(self, alpha: float) -> float:
+        if len(self.weights) == 1 or alpha < _COPULA_FLOOR:
+            return alpha
+        # The heaviest scale alone puts more than the share alpha of the draws below this level.
+        smallest = self._smallest(1.5 * alpha / self.weights.max())
+        return max(alpha, smallest[min(int(alpha * _COPULA_DRAWS), len(smallest) - 1)])
+
+
+@dataclass(frozen=True)
 class Limit(Null):
     observed: Array
     spectra: list[Array]
@@ -77,33 +123,12 @@ class Limit(Null):
     seed: int
 
     def decide(self, alpha: float) -> Decision:
-        """The smallest weighted p-value, calibrated on a Gaussian copula.
-
-        Chi-squares share their upper tails more than Gaussians of the same correlation do, so this errs
-        slightly on the safe side.
-        """
         laws = [ChiSquareMix(spectrum) for spectrum in self.spectra]
         weights = self.weights / self.weights.sum()
         weighted = np.array([law.survival(value) for law, value in zip(laws, self.observed)]) / weights
         best = int(np.lexsort([-self.observed / [spectrum.sum() for spectrum in self.spectra], weighted])[0])
-        pvalue, critical = float(weighted[best]), alpha
-        if len(laws) > 1:
-            # In an order that does not depend on which variable is x.
-            order = np.lexsort([np.round(self.correlation.sum(axis=0), 6), np.round(weights, 9)])
-            values, vectors = np.linalg.eigh(self.correlation[np.ix_(order, order)])
-            root = (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
-            scores, shares = root @ _normals(len(laws), self.seed), weights[order, None]
-
-            def reaching(level: float) -> Array:
-                """The draws whose smallest weighted p-value is below a level."""
-                return np.asarray((scores < ndtri(np.minimum(level * shares, 1))).any(axis=0))
-
-            pvalue = min(pvalue, max(float(reaching(pvalue).mean()), _COPULA_FLOOR))
-            if alpha >= _COPULA_FLOOR:
-                # The heaviest scale alone puts more than the share alpha of the draws below this level.
-                low = scores[:, reaching(1.5 * alpha / weights.max())]
-                smallest = np.sort((ndtr(low) / shares).min(axis=0))
-                critical = max(alpha, smallest[min(int(alpha * _COPULA_DRAWS), len(smallest) - 1)])
+        copula = Copula(self.correlation, weights, self.seed)
+        pvalue, critical = float(copula.pvalues(weighted[best, None])[0]), copula.critical(alpha)
         threshold = float(laws[best].exceeded_with(min(critical * weights[best], 1 - 1e-9)))
         quantiles = np.interp(_PLOTTED, _KNOTS, laws[best].exceeded_with(ndtr(_KNOTS)))
         statistic = float(self.observed[best])

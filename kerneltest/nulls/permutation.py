@@ -36,7 +36,7 @@ def permutations(test: CrossCovariance, route: Route, settings: NullSettings) ->
     if least > settings.level * (1 + 1e-9):
         cause = f"no arrangement of so few or so tied rows could give a p-value under {least:.2g}"
         null = replace(null, doubt=f"{cause}. Add rows, or raise --alpha.")
-    return resample(null, route.sampler(settings.seed), settings, route.first_look)
+    return resample(null, route.sampler(settings.seed), settings)
 
 
 def within_levels(test: CrossCovariance, strata: Array, settings: NullSettings) -> Resampled:
@@ -51,4 +51,4 @@ def within_levels(test: CrossCovariance, strata: Array, settings: NullSettings) 
     null = Resampled.of(test, "permutation-within-levels")
     if gammaln(np.bincount(strata) + 1).sum() < -math.log(settings.level):
         null = replace(null, doubt="too few rows share their --given values to show anything. Use fewer columns.")
-    return resample(null, route.sampler(settings.seed), settings, route.first_look)
+    return resample(null, route.sampler(settings.seed), settings)

@@ -10,7 +10,7 @@ import numpy as np
 from kerneltest.data.columns import Array
 from kerneltest.data.parallel import thread_map
 from kerneltest.data.streams import stream
-from kerneltest.nulls.stopping import FEW_RESAMPLES, USUAL_RESAMPLES, Draw
+from kerneltest.nulls.stopping import Draw
 from kerneltest.progress import track
 from kerneltest.statistics.marginal import Marginal
 from kerneltest.statistics.norms import Pair, Statistic
@@ -37,11 +37,6 @@ class Route:
     cost: float
     batch_size: int
     prepare: Callable[[], Batch]
-
-    @property
-    def first_look(self) -> int:
-        """Few, if the usual number would take over a second."""
-        return FEW_RESAMPLES if self.cost * USUAL_RESAMPLES > 1e9 else USUAL_RESAMPLES
 
     def sampler(self, seed: int) -> Draw:
         batch, size = self.prepare(), self.batch_size
@@ -125,8 +120,11 @@ def _by_features(
         def batch(rng: np.random.Generator, numbers: range) -> Array:
             index = partners(rng, numbers).T.copy()
             values = np.empty((len(numbers), len(pairs)))
+            # One buffer for every scale: fresh memory costs more than the copying does.
+            room = np.empty(index.size * widest, np.float32)
             for j, right in rights.items():
-                shuffled = right.take(index, axis=0)
+                shuffled = room[: index.size * right.shape[1]].reshape(*index.shape, -1)
+                right.take(index, axis=0, out=shuffled, mode="clip")
                 for number, (i, other) in enumerate(pairs):
                     if other == j:
                         cross = statistic.cross(lefts[i], shuffled) * np.float64(sizes_x[i] * sizes_y[j] / n)

@@ -8,7 +8,7 @@ from kerneltest.data.columns import Array
 from kerneltest.data.streams import stream
 from kerneltest.nulls.pvalues import Resampled
 from kerneltest.nulls.routes import ordered_route
-from kerneltest.nulls.stopping import USUAL_RESAMPLES, Draw, resample
+from kerneltest.nulls.stopping import Draw, resample
 from kerneltest.settings import MAX_RESAMPLES, NullSettings
 from kerneltest.statistics.covariance import CrossCovariance
 
@@ -36,11 +36,11 @@ class _Ring:
         places = (self.offsets[numbers.start : numbers.stop, None] + rows) % self.length
         return np.where(places < self.n, places, self.length - 1 - places)
 
-    def resample(self, null: Resampled, draw: Draw, first: int = USUAL_RESAMPLES) -> Resampled:
+    def resample(self, null: Resampled, draw: Draw) -> Resampled:
         if self.length * self.settings.level < 1:
             needed = f"{self.n:,} rows of a series are too few to show anything at level {self.settings.level:.3g}"
             null = replace(null, doubt=f"{needed}. Add rows, or raise --alpha.")
-        return resample(null, draw, self.settings, first, len(self.offsets))
+        return resample(null, draw, self.settings, len(self.offsets))
 
 
 def shifts(test: CrossCovariance, settings: NullSettings) -> Resampled:
@@ -70,7 +70,7 @@ def shifts(test: CrossCovariance, settings: NullSettings) -> Resampled:
         )
     ring = _Ring(n, not test.two_sample, settings)
     route = ordered_route(x, y, pairs, test.statistic, lambda rng, numbers: ring.partners(np.arange(n), numbers))
-    return ring.resample(null, route.sampler(settings.seed), route.first_look)
+    return ring.resample(null, route.sampler(settings.seed))
 
 
 def sparse_shifts(test: CrossCovariance, settings: NullSettings) -> Resampled:

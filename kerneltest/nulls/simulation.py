@@ -7,7 +7,7 @@ import numpy as np
 from kerneltest.data.columns import Array
 from kerneltest.data.parallel import thread_map
 from kerneltest.nulls.pvalues import Resampled
-from kerneltest.nulls.stopping import FEW_RESAMPLES, resample
+from kerneltest.nulls.stopping import resample
 from kerneltest.progress import track
 from kerneltest.settings import NullSettings
 from kerneltest.statistics.discrepancy import Discrepancy, Simulator
@@ -28,4 +28,4 @@ def simulation(test: Discrepancy, simulator: Simulator, settings: NullSettings) 
     # The fit is repeated, so nothing is projected out.
     plain = replace(test, observed=test.values([test.scored])[0])
     name = "refit-simulation" if simulator.refits else "simulation"
-    return resample(Resampled.of(plain, name), draw, settings, FEW_RESAMPLES)
+    return resample(Resampled.of(plain, name), draw, settings)

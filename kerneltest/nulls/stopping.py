@@ -10,8 +10,8 @@ from kerneltest.data.columns import Array
 from kerneltest.nulls.pvalues import Resampled
 from kerneltest.settings import MAX_RESAMPLES, NullSettings
 
-# The usual first look, and the one for resamples that are dear.
-USUAL_RESAMPLES, FEW_RESAMPLES = 999, 199
+# The first look, which settles most true nulls, and the number for a verdict that is not plain.
+FEW_RESAMPLES, USUAL_RESAMPLES = 99, 999
 # A p-value that rests on this many resamples as extreme as the data is good to about a third.
 EXCEEDANCES = 10
 # Gives the statistics, one for each scale, of the resamples with these numbers.
@@ -29,11 +29,9 @@ def next_look(pvalue: float, drawn: int, level: float, most: float) -> int:
     return 0 if plain or drawn >= most else min(5 * (drawn + 1) - 1, most)
 
 
-def resample(
-    null: Resampled, draw: Draw, settings: NullSettings, first: int = USUAL_RESAMPLES, available: int = MAX_RESAMPLES
-) -> Resampled:
+def resample(null: Resampled, draw: Draw, settings: NullSettings, available: int = MAX_RESAMPLES) -> Resampled:
     """The null with its draws filled in."""
-    count = settings.resamples if isinstance(settings.resamples, int) else first
+    count = settings.resamples if isinstance(settings.resamples, int) else FEW_RESAMPLES
     most = min(max(USUAL_RESAMPLES, EXCEEDANCES / settings.level - 1), available)
     while True:
         null = replace(null, draws=np.vstack([null.draws, draw(range(len(null.draws), min(count, available)))]))

@@ -10,6 +10,7 @@ from numpy.polynomial import legendre
 
 from kerneltest.data.columns import CATEGORY, DATE, Array, Column
 from kerneltest.data.dataset import Dataset
+from kerneltest.data.parallel import thread_map
 from kerneltest.errors import listing
 from kerneltest.features.scaling import rank_fractions
 from kerneltest.ordering.serial import autocorrelation, leading_features, serial_bar
@@ -21,6 +22,8 @@ _TIME_NAME = re.compile(rf"(?i:(^|[\W_])({_TIME_WORDS}|epoch|ts)s?($|[\W_\d]))|^
 _FEW_LEVELS = 10
 # Enough columns of a wide variable to show a series in it.
 _LOOKED_AT = 64
+# Shorter columns do not repay a thread.
+_THREADED_ROWS = 5000
 
 
 @dataclass(frozen=True)
@@ -117,7 +120,8 @@ class OrderReader:
 
     def _serial(self, variable: Sequence[str], needed: int) -> bool:
         names = variable if needed == 1 else _some(variable)
-        return any(max(self._scores(name, False)) > self._bar(variable, needed) for name in names)
+        bar, look = self._bar(variable, needed), thread_map if len(self.data.sample) > _THREADED_ROWS else map
+        return any(max(scores) > bar for scores in look(lambda name: self._scores(name, False), names))
 
     def _left_serial(self, variable: Sequence[str], needed: int) -> bool:
         """Removing the sort keys also takes part of a true series, so less is asked of two that must agree."""

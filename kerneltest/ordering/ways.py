@@ -72,10 +72,11 @@ def merged(results: Mapping[str, Result], hint: str) -> Result:
         f"{_ALIKE}, and that decides the answer (p = {pvalues['independent']:.3g} for separate "
         f"rows, {pvalues['series']:.3g} for a series). {_WAY_OUT} {hint}"
     )
+    unsettled: dict[str, list] = {"segments": []} if disputed and "segments" in most.details else {}
     return replace(
         most,
         effect=telling.effect,
-        details={**telling.details, "pvalue_by_rows": pvalues},
+        details={**telling.details, **unsettled, "pvalue_by_rows": pvalues},
         picture=telling.picture,
         doubt=disagreement.strip() if disputed else doubt,
     )

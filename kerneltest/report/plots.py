@@ -158,7 +158,7 @@ def _drift(figure: Figure, result: Result, picture: DriftPicture) -> None:
     grid = figure.subplots(2, 3)
     ranked = result.details["subtests"][:12][::-1]
     names = [
-        test.get("column", "(all together)") + f" ({test['kind']})" * (test["kind"] not in ("joint", "values"))
+        (words.subject(test) or "all columns") + f" ({test['kind']})" * (test["kind"] not in ("pair", "values"))
         for test in ranked
     ]
     colours = [RED if test["changed"] else GREY for test in ranked]

@@ -13,6 +13,7 @@ from kerneltest.history.baseline import Baseline
 from kerneltest.methods.history.details import Backtest
 from kerneltest.report import words
 from kerneltest.result import DOUBTED, INCONCLUSIVE, PASSED, REJECTED, BrokenCheck, PairResult, Result, Results
+from kerneltest.spelling import number
 
 # About a screen.
 _SHOWN_SUBTESTS, _SHOWN_PAIRS, _SHOWN_LOCATIONS = 20, 30, 5
@@ -53,15 +54,15 @@ def _summary(result: Result) -> Table:
         rows += f" ({result.details['n_reference']:,} + {result.details['n_current']:,})"
     lines = {
         "Null hypothesis": result.null_hypothesis,
-        "Statistic": f"{words.number(result.statistic)} ({result.method})",
-        "Threshold": words.number(result.threshold),
+        "Statistic": f"{number(result.statistic)} ({result.method})",
+        "Threshold": number(result.threshold),
         "p-value": f"{words.pvalue(result.pvalue)} ({null})",
         "Effect": f"{words.effect(result.effect)} (0 is none, 1 the most)",
         "Rows": rows,
         "Columns": _kinds(settings["kinds"]),
     }
     if model := result.details.get("model"):
-        values = (f"{name} = {words.number(value)}" for name, value in model["parameters"].items())
+        values = (f"{name} = {number(value)}" for name, value in model["parameters"].items())
         lines["Model"] = f"{model['family']}: " + ", ".join(value for value in values if len(value) < 90)
     grid = Table.grid(padding=(0, 2))
     grid.add_column(style="bold", no_wrap=True)
@@ -73,7 +74,7 @@ def _summary(result: Result) -> Table:
 
 def _indep(result: Result) -> Blocks:
     if result.method == "coco":
-        yield _text("Singular values: " + ", ".join(map(words.number, result.details["singular_values"][:5])))
+        yield _text("Singular values: " + ", ".join(map(number, result.details["singular_values"][:5])))
     if result.reject and result.details.get("varies_with_given"):
         yield _text("The form of the dependence changes with the --given columns.")
 
@@ -112,7 +113,7 @@ def _interaction(result: Result) -> Blocks:
 
 def _gof(result: Result) -> Blocks:
     if outside := result.details.get("outside_support"):
-        values = ", ".join(f"{name} = {words.number(value)}" for name, value in outside["first"]["values"].items())
+        values = ", ".join(f"{name} = {number(value)}" for name, value in outside["first"]["values"].items())
         first = f"The first is row {outside['first']['row']:,} ({values})."
         yield _text(f"Rows outside the model's support: {outside['count']:,}. {first}")
     elif result.verdict in (REJECTED, INCONCLUSIVE) and (regions := result.details["worst_regions"]):
@@ -137,6 +138,8 @@ def _against_baseline(result: Result) -> Blocks:
 
 
 def _drift(result: Result) -> Blocks:
+    if result.reject and (segments := words.segments(result)):
+        yield Text("\n".join(words.visible(f"Changed {line}") for line in segments))
     if result.method == "baseline":
         yield from _against_baseline(result)
         return
@@ -144,8 +147,8 @@ def _drift(result: Result) -> Blocks:
     shown = details["subtests"][:_SHOWN_SUBTESTS]
     rows = (
         [
-            test.get("column", "(all)"),
-            words.change(test),
+            words.subject(test) or "(all)",
+            test["summary"],
             words.effect(test["effect"]),
             words.pvalue(test["pvalue_adjusted"]),
             "" if not test["changed"] else "yes" if result.reject else "perhaps",
@@ -163,9 +166,7 @@ def _drift(result: Result) -> Blocks:
     ):
         if result.reject and any(test["changed"] and test["kind"] not in ("schema", "extremes") for test in shown):
             cells = ((row["row"], list(row["values"].items())[:4]) for row in details[key])
-            lines = (
-                [f"{number:,}", ", ".join(f"{k} = {words.number(v)}" for k, v in values)] for number, values in cells
-            )
+            lines = ([f"{row:,}", ", ".join(f"{k} = {number(v)}" for k, v in values)] for row, values in cells)
             yield _table([heading.partition(": ")[2].capitalize(), heading.partition(":")[0]], lines, [0])
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from kerneltest.commands import COMMANDS
 from kerneltest.result import DOUBTED, INCONCLUSIVE, REJECTED, BrokenCheck, Result
+from kerneltest.spelling import number, spelt
 
 _DIRECTION_OVERRIDES = "\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069\ufffe\uffff"
 
@@ -17,14 +18,6 @@ def visible(text: object) -> str:
         else char
         for char in str(text)
     )
-
-
-def number(value: Any, digits: int = 4) -> str:
-    if isinstance(value, str):
-        return value
-    if isinstance(value, list):
-        return "[" + ", ".join(number(item, digits) for item in value) + "]"
-    return f"{value:,.0f}" if 10**digits <= abs(value) < 1e15 else f"{value:.{digits}g}"
 
 
 def pvalue(value: float) -> str:
@@ -57,45 +50,30 @@ def verdict(result: Result) -> str:
     return f"{sentence} That does not rule it out."
 
 
-def change(subtest: dict[str, Any]) -> str:
-    """What one of drift's sub-tests saw."""
-    if "summary" in subtest:
-        return subtest["summary"]
-    if subtest["kind"] == "joint":
-        return "the columns together"
-    old, new = subtest["reference"], subtest["current"]
-    if subtest["kind"] == "schema":
-        return "the column is gone" if new["type"] == "absent" else f"{old['type']} → {new['type']}"
-    if subtest["kind"] == "extremes":
-        usual = f"{number(old['minimum'])} to {number(old['maximum'])}"
-        return f"{new['count']:,} far outside {usual}, as {number(new['value'])} in row {new['row']:,}"
-    if subtest["kind"] == "missing":
-        return f"missing {old['missing']:.1%} → {new['missing']:.1%}"
-    if "label" in old:
-        return f"{old['label'][:20]}: {old['share']:.1%} → {new['share']:.1%}"
-    if "median" not in old or "median" not in new:
-        return "values"
-    keys = ("median", "lower_quartile", "upper_quartile")
-    numeric = not isinstance(old["median"], str)
-    key = max(keys, key=lambda k: abs(new[k] - old[k]) * (2 if k == "median" else 1)) if numeric else "median"
-    return f"{key.replace('_', ' ')} {number(old[key], 3)} → {number(new[key], 3)}"
-
-
 def subject(subtest: dict[str, Any]) -> str:
     """The column or the pair that one of drift's sub-tests is about, if any."""
     return subtest.get("column") or " and ".join(subtest.get("columns", ()))
 
 
 def findings(result: Result) -> list[str]:
+    """What `drift` found changed."""
     changed = (own for own in result.details["subtests"] if own["changed"])
-    return [f"{subject(own)}: {change(own)}" if subject(own) else change(own) for own in changed]
+    return list(dict.fromkeys(": ".join(filter(None, [subject(own), own["summary"]])) for own in changed))
+
+
+def segment(found: dict[str, Any]) -> str:
+    (share,) = spelt([found["share"]], shares=True)
+    return f"{found['rule']} ({share} of rows): {' and '.join(found['changed'])}, {found['summary']}"
+
+
+def segments(result: Result) -> list[str]:
+    return [f"where {segment(own)}" for own in result.details["segments"]]
 
 
 def check_summary(check: Any) -> str:
     """One line on why a check came out as it did."""
     if isinstance(check, BrokenCheck):
         return check.error
-    subtests = check.details.get("subtests", []) if check.test == "drift" and check.reject else []
-    changed = [f"{subject(s)} ({change(s)})" if subject(s) else change(s) for s in subtests if s["changed"]]
+    changed = [*segments(check), *findings(check)] if check.test == "drift" and check.reject else []
     what = f" Changed: {'; '.join(changed[:5])}." if changed else ""
     return f"Null: {check.null_hypothesis}. {verdict(check)}{what}"

@@ -125,20 +125,27 @@ def measure(
     null: NullSettings,
     units: Units | None = None,
     units_needed: bool = False,
+    known: Moments | None = None,
 ) -> list[CrossCovariance]:
-    """Sum over all rows. `units` are needed only where they are not ranges of the rows' key."""
+    """Sum over all rows. `units` are needed only where they are not ranges of the rows' key.
+
+    `known` are the sums, if the caller has made that pass: by unit, unless the null is one for independent rows.
+    """
     sampled = encode(data.sample)
+    # A null asks for sums by unit when it needs them, but a large table is spared a second pass.
+    in_units = (null.rows != "independent" or null.null == "bootstrap" or units_needed) and not data.whole
 
     @cache
     def summed(by_unit: bool) -> Moments:
+        if known and by_unit == in_units:
+            return known
         cut = (units or KeyRanges.fit(data.sample)) if by_unit else None
         if data.whole:
-            return _add_features(hypotheses, Moments(), sampled, cut(data.sample) if cut else np.zeros(data.n, int))
+            return add_features(hypotheses, Moments(), sampled, cut(data.sample) if cut else np.zeros(data.n, int))
         computed = sum(sum(features.ranks) for features in sampled if features.codes is None)
         return sum_moments(data, partial(_add_rows, encode, hypotheses), max(1024, _BLOCK_CELLS // (computed + 1)), cut)
 
-    # A null asks for sums by unit when it needs them, but a large table is spared a second pass.
-    moments = summed((null.rows != "independent" or null.null == "bootstrap" or units_needed) and not data.whole)
+    moments = summed(in_units)
     marginals = [Marginal.of(moments, index, features) for index, features in enumerate(sampled)]
 
     @cache
@@ -174,11 +181,15 @@ def measure(
     return [one(number) for number in range(len(hypotheses))]
 
 
+def marginal_of(features: Features) -> Marginal:
+    return Marginal.of(add_features([], Moments(), [features], np.zeros(len(features), int)), 0, features)
+
+
 def _add_rows(encode: Encode, hypotheses: Sequence[Hypothesis], moments: Moments, rows: Rows, unit: Array) -> None:
-    _add_features(hypotheses, moments, encode(rows), unit)
+    add_features(hypotheses, moments, encode(rows), unit)
 
 
-def _add_features(
+def add_features(
     hypotheses: Sequence[Hypothesis], moments: Moments, variables: Sequence[Features], unit: Array
 ) -> Moments:
     for index, features in enumerate(variables):

@@ -9,12 +9,12 @@ from kerneltest.settings import NullSettings
 
 def stopped(rng, observed, **settings):
     null = Resampled(np.array([observed]), np.empty((0, 1)), np.ones(1), np.zeros(1), "")
-    return resample(null, lambda numbers: rng.random((len(numbers), 1)), NullSettings(**settings), first=199)
+    return resample(null, lambda numbers: rng.random((len(numbers), 1)), NullSettings(**settings))
 
 
 def test_resampling_goes_on_only_while_the_verdict_is_open(rng):
-    counts = [len(stopped(rng, observed, alpha=0.001).draws) for observed in (0.5, 0.975, 1.0)]
-    assert counts == [199, 999, 9999]
+    counts = [len(stopped(rng, observed, alpha=0.001).draws) for observed in (0.5, 0.95, 1.0)]
+    assert counts == [99, 499, 9999]
     assert len(stopped(rng, 0.5, resamples=5000).draws) == 5000
 
 

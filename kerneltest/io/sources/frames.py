@@ -1,6 +1,7 @@
 """Values in memory as tables: NumPy arrays, pandas objects, and anything that speaks Arrow."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import os
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,10 @@ def open_values(value: Any, label: str, scratch: Scratch) -> Source:
     # What knows its own size is in memory already. A query or a reader may be larger than memory.
     if hasattr(value, "__arrow_c_stream__") and not any(hasattr(type(value), own) for own in _SIZE_ATTRIBUTES):
         return StreamSource(label, value, scratch)
+    return FrameSource(label, _table_columns(value))
+
+
+def _table_columns(value: Any) -> list[tuple[str, Any]]:
     columns = columns_of(value, "x")
     if isinstance(value, pd.DataFrame):
         # A named index is a column, as it is in the frame's files.
@@ -27,7 +32,32 @@ def open_values(value: Any, label: str, scratch: Scratch) -> Source:
         columns += [(str(n), value.index.get_level_values(i)) for i, n in levels if n is not None and n not in value]
     elif isinstance(value, Mapping):
         _check_pairing(value.items())
-    return FrameSource(label, columns)
+    return columns
+
+
+def are_names(value: Any, table: Any) -> bool:
+    """Or else values. A list as long as a table in memory holds values, unless each item is one of its columns."""
+    if not isinstance(value, list | tuple | set | pd.Index):
+        return isinstance(value, str | int)
+    if isinstance(table, str | os.PathLike) or not isinstance(table, Sized):
+        return True
+    columns = dict(columns_of(table, "x"))
+    known = len(value) <= len(columns) and all(str(item) in columns for item in value)
+    return known or all(len(value) != len(own) for own in columns.values())
+
+
+def with_values(table: Any, values: Any, stem: str) -> tuple["FrameSource", list[str]]:
+    """A table in memory with more columns, and their names. One that it already has is not added again."""
+    if isinstance(table, str | os.PathLike):
+        raise InputError(f"{stem} holds values, which cannot be paired with a file's rows. Name a column instead.")
+    _check_pairing([("the table", table), (stem, values)])
+    columns, names = _table_columns(table), []
+    for name, own in columns_of(values, stem):
+        while name in (known := dict(columns)) and not _to_arrow(name, known[name]).equals(_to_arrow(name, own)):
+            name = f"{stem}.{name}"
+        columns += [] if name in known else [(name, own)]
+        names.append(name)
+    return FrameSource("the data", columns), names
 
 
 def _check_pairing(arguments: Iterable[tuple[Any, Any]]) -> None:

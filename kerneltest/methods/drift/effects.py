@@ -18,12 +18,22 @@ def table_samples(part: Part, pooled: Dataset, tables: Sequence[Dataset]) -> lis
     return [part(pooled.sample).take(pooled.sample[SOURCE].values == table) for table in (0, 1)]
 
 
-def _effect(gap: Array, samples: Sequence[Array], sizes: Sequence[int]) -> float:
+def _effect(gap: Array, covariances: Sequence[Array], sizes: Sequence[int]) -> float:
     """Normalised HSIC against the label, as if the tables were the same size."""
-    covariances = [np.atleast_2d(np.cov(rows, rowvar=False)) for rows in samples]
     unbiased = gap @ gap - sum(np.trace(covariance) / size for covariance, size in zip(covariances, sizes))
     total = np.linalg.norm((covariances[0] + covariances[1]) / 2 + np.outer(gap, gap) / 4)
     return float(np.clip(unbiased / (4 * total), 0, 1)) if total > 0 else 0.0
+
+
+def mean_effect(gap: float, samples: Sequence[Array], sizes: Sequence[int]) -> float:
+    """Of one feature."""
+    return _effect(np.array([gap]), [np.var(values, ddof=1).reshape(1, 1) for values in samples], sizes)
+
+
+def _covariance(features: Features, scale: int) -> Array:
+    matrix = features.matrices[scale]
+    counts = None if features.codes is None else np.bincount(features.codes, minlength=len(matrix))
+    return np.atleast_2d(np.cov(matrix, rowvar=False, fweights=counts))
 
 
 def effects(
@@ -42,8 +52,8 @@ def effects(
         own = [own[0], part(with_moves(moves, after))] if moved else own
         sizes, values = [len(rows) for rows in own] if moved else [table.n for table in tables], [0.0]
         for (scale, _), matrix in zip(test.pairs, test.matrices):
-            rows = [features.rows(scale) for features in own]
-            gap = rows[1].mean(axis=0) - rows[0].mean(axis=0) if moved else matrix[:, 0]
-            values += [_effect(gap, rows, sizes)] if test.x.trace(scale) > 0 else []
+            gap = own[1].rows(scale).mean(axis=0) - own[0].rows(scale).mean(axis=0) if moved else matrix[:, 0]
+            if test.x.trace(scale) > 0:
+                values.append(_effect(gap, [_covariance(features, scale) for features in own], sizes))
         found.append(max(values))
     return found

@@ -1,33 +1,72 @@
 """Two samples: the MMD of each part of the tables, their extremes and their schema, as one test."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from kerneltest.data.columns import Array, Rows
+from kerneltest.data.columns import EMBEDDING, NUMBER, TEXT, Array, Column, Rows
 from kerneltest.data.dataset import Dataset
 from kerneltest.errors import InputError
-from kerneltest.methods.drift.details import DriftDetails, DriftPicture, Schema, summaries, typical_rows
-from kerneltest.methods.drift.parts import annotated, fit_parts
-from kerneltest.methods.drift.subtests import extreme_values, kernel_tests, saturated, schema_changes
+from kerneltest.methods.drift.comparison import Comparison
+from kerneltest.methods.drift.details import (
+    DriftDetails,
+    DriftPicture,
+    Schema,
+    column_change,
+    summaries,
+    typical_rows,
+)
+from kerneltest.methods.drift.found import Found
+from kerneltest.methods.drift.given import at_a_common_mix
+from kerneltest.methods.drift.parts import annotated
+from kerneltest.methods.drift.segments import find_segments
+from kerneltest.methods.drift.subtests import extreme_values, saturated, schema_changes
+from kerneltest.methods.drift.vocabulary import add_words
 from kerneltest.methods.outcome import conclude, describe_features, named, plotted_rows
 from kerneltest.nulls.pvalues import Decision
 from kerneltest.result import Result
 from kerneltest.settings import FeatureSettings, NullSettings, SubtestSettings
 
-_KINDS = {"all": ("joint", "values", "missing", "extremes", "schema"), "joint": ("joint", "schema")}
+_KINDS = {"all": ("joint", "values", "missing", "pair", "learned", "extremes", "schema"), "joint": ("joint", "schema")}
+_WHOLE = ("joint", "learned")
 
 
 def _missing_counts(names: Sequence[str], rows: Rows) -> Array:
     return np.array([np.count_nonzero(rows[name].missing()) for name in names])
 
 
+def _describe(found: Sequence[Found], samples: Sequence[Rows], gaps: Mapping[str, Array]) -> None:
+    for row in (each.row for each in found if "summary" not in each.row):
+        if "column" not in row:
+            row["summary"] = "the columns together"
+            continue
+        columns = [rows[row["column"]] for rows in samples]
+        row["reference"], row["current"] = summaries(columns, list(gaps[row["column"]]))
+        row["summary"] = column_change(row["reference"], row["current"], row["kind"] == "missing")[2]
+        if row["changed"] and row["kind"] == "values" and columns[0].kind == TEXT:
+            add_words(row, columns)
+
+
+def _picture(samples: Sequence[Rows], names: Sequence[str], ranked: Sequence[Found]) -> DriftPicture:
+    """A text or an embedding is drawn along its witness."""
+    witnesses = {each.row["column"]: each.witnesses for each in ranked if each.row["kind"] == "values"}
+    columns = []
+    for name in names[:3]:
+        own = [rows[name] for rows in samples]
+        if own[0].kind in (TEXT, EMBEDDING) and witnesses.get(name):
+            along = (np.where(column.missing(), np.nan, values) for column, values in zip(own, witnesses[name]))
+            own = [Column(f"{name}: its witness", NUMBER, values) for values in along]
+        columns.append([replace(column, values=column.values[plotted_rows(len(column.values))]) for column in own])
+    return DriftPicture(columns)
+
+
 def drift(
     data: Dataset,
     current: Dataset,
     x: Sequence[str],
+    given: Sequence[str],
     schema: Schema,
     *,
     method: str,
@@ -37,55 +76,62 @@ def drift(
 ) -> Result[DriftDetails]:
     """Null: both tables come from one distribution. MMD (Gretton et al., 2012) as HSIC against the table's label."""
     kinds = set(_KINDS[method]) - set(choice.skip or ())
-    missing = np.array([table.sum(partial(_missing_counts, x), "Counting") / table.n for table in (data, current)])
-    gaps = dict(zip(x, missing.T))
-    gappy = [name for name in x if gaps[name].any()]
-    tables = [table.changed(partial(annotated, source, gappy)) for source, table in enumerate((data, current))]
-    pooled = replace(tables[0].followed_by(tables[1], null.seed), notes=data.notes)
-    parts = fit_parts(pooled, x, gappy, kinds, features, null.rows == "clusters")
-    found = kernel_tests(pooled, tables, parts, null) if parts else []
-    for row in (each.row for each in found if "column" in each.row):
-        row["reference"], row["current"] = summaries([t.sample[row["column"]] for t in tables], gaps[row["column"]])
+    missing = [table.sum(partial(_missing_counts, [*x, *given]), "Counting") / table.n for table in (data, current)]
+    gaps = dict(zip([*x, *given], np.transpose(missing)))
+    flagged = [name for name in gaps if gaps[name].any()]
+    tables = [table.changed(partial(annotated, source, flagged)) for source, table in enumerate((data, current))]
+    pooled = replace(tables[0].followed_by(tables[1], null.seed), notes=list(data.notes))
+    gappy = [name for name in flagged if name not in given]
+    found = Comparison(pooled, tables, x, gappy, given, kinds, features, null).run()
+    samples, tested = [table.sample for table in tables], list(found)
+    if given and found:
+        samples, found = at_a_common_mix(samples, found, null.seed)
+        gaps = {name: np.array([rows[name].missing().mean() for rows in samples]) for name in x}
     found += extreme_values(tables, x, null) if "extremes" in kinds else []
-    found += schema_changes(schema, null.alpha) if "schema" in kinds else []
+    found += schema_changes(schema) if "schema" in kinds else []
     if not found and not (x and kinds & {"missing", "extremes"}) and kinds != {"schema"}:
         raise InputError("no sub-test is left for these columns. Leave out --skip or --ignore.")
+    _describe(found, samples, gaps)
 
     strongest = min(found, key=lambda each: each.decision.pvalue, default=None)
     decision = strongest.decision if strongest else Decision(1.0, 0.0, 0.0, 0, "none")
-    doubts = [*(each.decision.doubt for each in found), saturated(tables, x) if "values" in kinds else ""]
+    doubts = [*(each.decision.doubt for each in found), saturated(tables, x) if "values" in kinds and not given else ""]
     decision = replace(decision, doubt=next(filter(None, doubts), ""))
-    ranked = sorted(found, key=lambda each: (not each.row["changed"], -each.row["effect"]))
-    # The effect belongs to what changed. With no change, a value far out in a heavy tail is not an effect.
-    sized = [each for each in found if each.row["changed"]] or found[: len(parts)]
+    # What names a column comes before what only says that the table changed.
+    ranked = sorted(found, key=lambda each: (not each.row["changed"], each.row["kind"] in _WHOLE, -each.row["effect"]))
+    subtests, changed = [each.row for each in ranked], [each for each in ranked if each.row["changed"]]
     # Whole rows say more than one column, so the joint witness is preferred if it saw the change.
-    seen = [each for each in (*found[:1], *ranked) if each.witnesses and each.row["changed"]] or found[: len(parts)]
+    seen = sorted((each for each in (*found[:1], *ranked) if each.witnesses), key=lambda each: not each.row["changed"])
     witnesses = seen[0].witnesses if seen else [np.empty(0)] * 2
-    leading = list(dict.fromkeys([*(each.row["column"] for each in ranked if each.row.get("column") in gaps), *x]))
-    plotted = [table.sample.take(plotted_rows(len(table.sample))) for table in tables]
-    settings = describe_features(features, [each.scale for each in found if each.scale and each.decision.pvalue <= 1])
+    involved = (name for row in subtests for name in (row.get("column"), *row.get("columns", ()), *row.get("uses", ())))
+    leading = list(dict.fromkeys([*(name for name in involved if name is not None and name in x), *x]))
+    kernels = sorted((each for each in found if each.scale), key=lambda each: each.decision.pvalue)
+    settings = describe_features(features, [each.scale for each in kernels[:1]])
     if strongest:
         settings["strongest"] = {
             "kind": strongest.row["kind"],
             "column": strongest.row.get("column", ""),
             **strongest.scale,
         }
+    allowing = f" given {named(given)}" if given else ""
     return conclude(
         "drift",
         pooled,
         decision,
         null,
         method=method,
-        hypothesis="both tables have the same " + (f"distribution of {named(x)}" if x else "columns"),
-        effect=max((each.row["effect"] for each in sized), default=0.0),
-        settings=settings | {"kinds": {name: pooled.sample[name].kind for name in x}},
+        hypothesis="both tables have the same " + (f"distribution of {named(x)}{allowing}" if x else "columns"),
+        # The effect belongs to what changed. With no change, a value far out in a heavy tail is not an effect.
+        effect=max((each.row["effect"] for each in changed or tested), default=0.0),
+        settings=settings | {"kinds": {name: pooled.sample[name].kind for name in (*x, *given)}},
         details=DriftDetails(
             n_reference=data.n,
             n_current=current.n,
-            subtests=[each.row for each in ranked],
-            over_represented=typical_rows(tables[1].sample, witnesses[1], leading, data.n + data.n_dropped),
-            under_represented=typical_rows(tables[0].sample, -witnesses[0], leading, 0),
+            subtests=subtests,
+            segments=find_segments(samples, [*x, *given], subtests, null.seed) if changed else [],
+            over_represented=typical_rows(samples[1], witnesses[1], leading, data.n + data.n_dropped),
+            under_represented=typical_rows(samples[0], -witnesses[0], leading, 0),
             **schema,
         ),
-        picture=DriftPicture([[rows[name] for rows in plotted] for name in leading[:3]]),
+        picture=_picture(samples, leading, ranked),
     )

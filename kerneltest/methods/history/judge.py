@@ -1,7 +1,7 @@
 """Is this batch further from the past ones than they were from each other?"""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,11 +14,13 @@ from kerneltest.history.baseline import Baseline
 from kerneltest.history.scores import Tail, calmed, scores
 from kerneltest.history.summary import GAPS, Summary, summarise
 from kerneltest.history.tally import tallies
-from kerneltest.methods.drift.details import Schema
-from kerneltest.methods.history.details import HistoryDetails, HistoryPicture, HistorySubtest
+from kerneltest.methods.drift.details import DriftSubtest, Schema, schema_rows
+from kerneltest.methods.history.details import HistoryDetails, HistoryPicture
+from kerneltest.methods.history.segments import find_segments
 from kerneltest.nulls.pvalues import SMALLEST_P
 from kerneltest.result import REJECTED, Result, verdict_of
 from kerneltest.settings import NullSettings, SubtestSettings
+from kerneltest.spelling import spelt
 
 # Distances between batches that are held at a time.
 _DISTANCES = 4_000_000
@@ -50,17 +52,6 @@ def _scored(found: Sequence[Aspect]) -> Array:
     return table
 
 
-def _spelt(values: Sequence[float], shares: bool) -> list[str]:
-    """With enough digits to tell the first from the last of the values, and no more."""
-    if shares:
-        return [f"{value:.{1 if value >= 0.001 or not value else 3}%}".replace(".0%", "%") for value in values]
-    size, spread = max(map(abs, values)), max(values) - min(values)
-    digits = int(np.clip(np.log10(size / spread) + 2, 3, 12)) if spread else 4
-    return [
-        f"{v:,.0f}" if 100 <= abs(v) < 1e15 and (spread > 20 or v == round(v)) else f"{v:.{digits}g}" for v in values
-    ]
-
-
 def _most_unusual(aspect: Aspect) -> tuple[str, list[float]] | None:
     """A measure with its last value, and the past's middle, low and high. One odd batch at each end is not usual."""
     best, furthest = None, -1.0
@@ -75,14 +66,14 @@ def _most_unusual(aspect: Aspect) -> tuple[str, list[float]] | None:
     return best
 
 
-def _subtest(aspect: Aspect, score: float, pvalue: float, own: float, alpha: float) -> HistorySubtest | None:
+def _subtest(aspect: Aspect, score: float, pvalue: float, own: float, alpha: float) -> DriftSubtest | None:
     if not (shown := _most_unusual(aspect)):
         return None
     measure, (now, middle, low, high) = shown
-    words = _spelt(shown[1], aspect.shares)
+    words = spelt(shown[1], aspect.shares)
     usual = f"usually {words[2]}" + (f" to {words[3]}" if words[2] != words[3] else "")
     change = f"{words[0]} rows" if aspect.kind == "rows" else f"{measure} {words[1]} → {words[0]}"
-    row = HistorySubtest(
+    row = DriftSubtest(
         kind=aspect.kind,
         pvalue=min(own, pvalue),
         pvalue_adjusted=pvalue,
@@ -98,23 +89,6 @@ def _subtest(aspect: Aspect, score: float, pvalue: float, own: float, alpha: flo
     elif aspect.columns:
         row["columns"] = list(aspect.columns)
     return row
-
-
-def _schema_changes(schema: Schema) -> Iterator[HistorySubtest]:
-    lost = ({"column": name, "reference": "present", "current": "absent"} for name in schema["lost"])
-    for change in (*lost, *schema["retyped"]):
-        gone = change["current"] == "absent"
-        yield HistorySubtest(
-            kind="schema",
-            pvalue=SMALLEST_P,
-            pvalue_adjusted=SMALLEST_P,
-            effect=1.0,
-            changed=True,
-            summary="the column is gone" if gone else f"{change['reference']} → {change['current']}",
-            column=change["column"],
-            reference={"type": change["reference"]},
-            current={"type": change["current"]},
-        )
 
 
 def judged(
@@ -133,7 +107,7 @@ def judged(
     strongest = {(found[i].kind, found[i].columns): i for i in np.argsort(last, kind="stable").tolist()}
     ranked = sorted(strongest.values(), key=lambda index: (-last[index], index))
     rows = {i: _subtest(found[i], float(last[i]), float(pvalues[i]), float(ranks[i]), alpha) for i in ranked}
-    subtests = [*(_schema_changes(schema) if "schema" not in skip else ()), *filter(None, rows.values())]
+    subtests = [*(schema_rows(schema) if "schema" not in skip else ()), *filter(None, rows.values())]
     pvalue = min(own["pvalue_adjusted"] for own in subtests) if subtests else 1.0
     drawn = [
         (found[index], str(row["current"]["measure"]))
@@ -161,7 +135,12 @@ def judged(
             "kinds": {name: spec["kind"] for name, spec in baseline.columns.items() if spec["kind"] != GAPS},
         },
         details=HistoryDetails(
-            batches=len(baseline.batches), n_reference=past, n_current=batch["rows"], subtests=subtests, **schema
+            batches=len(baseline.batches),
+            n_reference=past,
+            n_current=batch["rows"],
+            subtests=subtests,
+            segments=find_segments(batches, subtests),
+            **schema,
         ),
         null_distribution=tail.past,
         picture=HistoryPicture(

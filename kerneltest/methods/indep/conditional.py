@@ -1,41 +1,46 @@
 """Conditional independence: HSIC of features with their regression on the conditioners removed."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 
 import numpy as np
 
 from kerneltest.data.columns import CATEGORY, NUMBER, Array, Column, Rows
 from kerneltest.data.dataset import Dataset
+from kerneltest.data.moments import Units
 from kerneltest.data.units import KeyRanges
 from kerneltest.errors import InputError
 from kerneltest.features.coordinates import Coordinates
 from kerneltest.features.encoder import LINEAR, WHITENED, Encoder, Features, ScaleWeights, scale_weights
 from kerneltest.features.fitting import fit_encoder
 from kerneltest.features.lowrank import row_products
-from kerneltest.methods.indep.details import IndepDetails, witness_picture
 from kerneltest.methods.indep.levels import MOST_LEVELS, LevelMeans, count_levels
 from kerneltest.methods.indep.regression import Regression
 from kerneltest.methods.indep.tuning import Tuner
-from kerneltest.methods.outcome import conclude, describe_features, named
 from kerneltest.nulls.family import decide
 from kerneltest.nulls.pvalues import Decision
-from kerneltest.result import Result
 from kerneltest.settings import FeatureSettings, NullSettings
-from kerneltest.statistics.covariance import CrossCovariance, Hypothesis, measure
+from kerneltest.statistics.covariance import CrossCovariance, Encode, Hypothesis, measure
+from kerneltest.statistics.norms import Pair
 
 # Every feature costs a regression, so there are fewer scales and features than without conditioners.
 _SCALES: ScaleWeights = {(1, 1): 2, (LINEAR, LINEAR): 5, (WHITENED, WHITENED): 2, (1 / 4, 1 / 4): 1}
 _RANK, _VARYING_RANK, _CONDITIONER_RANK = 20, 5, 12
 # The share of the level for dependence whose form changes with the conditioners.
 _VARYING_SHARE = 0.2
+# Between two tables, a shift in some of the conditioners' levels is the commonest change, and has a scale of its own.
+_SHIFT_SHARE = 0.4
+# Many sub-tests of more rows than this take too long to permute within levels.
+_PERMUTED_ROWS = 1000
 # Fewer rows cannot support a regression, or a mean for each value of a number.
-_FEWEST_ROWS = 20
+FEWEST_ROWS = 20
 # A number with more values than this is better served by a curve than by their means.
 _MOST_VALUES = 200
 # The first search for rules finds those behind the mean, and the next those behind whatever then stands out.
 _SEARCHES = 3
+# In standard deviations.
+_EXACT = 1e-6
 
 
 def _numbers(coordinates: Coordinates, rows: Rows) -> Array:
@@ -45,6 +50,8 @@ def _numbers(coordinates: Coordinates, rows: Rows) -> Array:
 def _detrended(coordinates: Coordinates, regression: Regression, rows: Rows) -> Rows:
     """Replaces columns by what the conditioners leave of them. Given those, it holds the same information."""
     residuals = regression.residuals(rows, _numbers(coordinates, rows))
+    # What rounding leaves of an exact function of the conditioners must not be ranked.
+    residuals[np.abs(residuals) < _EXACT] = 0
     columns = {name: Column(name, NUMBER, values) for name, values in zip(coordinates.numeric, residuals.T)}
     return Rows(rows.columns | columns, rows.position)
 
@@ -53,25 +60,47 @@ def _all_features(encoders: Sequence[Encoder], rows: Rows) -> Array:
     return np.hstack([matrix for encoder in encoders for matrix in encoder(rows).all_rows()])
 
 
-def _by_variable(encoders: Sequence[Encoder], matrix: Array) -> tuple[list[Array], list[Array]]:
+def _by_variable(encoders: Sequence[Encoder], matrix: Array) -> list[list[Array]]:
     ranks = [len(scale.features.offset) for encoder in encoders for scale in encoder.scales]
-    matrices = np.split(matrix, np.cumsum(ranks)[:-1], axis=-1)
-    return matrices[: len(encoders[0].scales)], matrices[len(encoders[0].scales) :]
+    matrices = iter(np.split(matrix, np.cumsum(ranks)[:-1], axis=-1))
+    return [[next(matrices) for _ in encoder.scales] for encoder in encoders]
+
+
+@dataclass(frozen=True)
+class Questions:
+    """Variables, and the pairs of them whose independence is asked about."""
+
+    variables: Sequence[Sequence[str]]
+    pairs: Sequence[Pair]
+    # If the second of each pair only says which of two tables a row is from: the units that the rows fall into.
+    table_units: Units | None = None
 
 
 def _residuals(
-    encoders: Sequence[Encoder], regression: Regression | LevelMeans, conditioners: Encoder, rows: Rows
+    questions: Questions,
+    encoders: Sequence[Encoder],
+    regression: Regression | LevelMeans,
+    conditioners: Encoder,
+    rows: Rows,
 ) -> list[Features]:
-    x, y = _by_variable(encoders, regression.residuals(rows, _all_features(encoders, rows)))
-    # Weighting by features of z finds dependence that changes sign with z and so averages to nothing.
-    varying = row_products([x[0][:, :_VARYING_RANK], conditioners(rows).rows(0)])
-    return [Features([*x, varying]), Features([*y, y[0][:, :_VARYING_RANK]])]
+    """After its own scales, each variable has its leading features; the first of a pair has them weighted by z too."""
+    variables = _by_variable(encoders, regression.residuals(rows, _all_features(encoders, rows)))
+    z, firsts = conditioners(rows).rows(0), {pair[0] for pair in questions.pairs}
+    level = np.full((len(z), 1), np.sqrt(conditioners.scales[0].features.variances[0]) or 1)
+    for index, (own, encoder) in enumerate(zip(variables, encoders)):
+        own.append(own[0][:, :_VARYING_RANK])
+        if index in firsts:
+            # Weighting by features of z finds dependence that changes sign with z and so averages to nothing.
+            own.append(row_products([own[-1], z]))
+            if questions.table_units:
+                own.append(row_products([own[encoder.index[LINEAR]][:, :_VARYING_RANK], np.hstack([level, z])]))
+    return [Features(own) for own in variables]
 
 
 def _few_valued(data: Dataset, given: Sequence[str]) -> LevelMeans | None:
     columns = [data.sample[name] for name in given]
     if not all(column.kind == CATEGORY for column in columns):
-        few = min(len(data.sample) / _FEWEST_ROWS, _MOST_VALUES)
+        few = min(len(data.sample) / FEWEST_ROWS, _MOST_VALUES)
         if not all(c.kind == CATEGORY or c.numeric for c in columns) or count_levels(data.sample, given) > few:
             return None
     levels = LevelMeans.of(data, given)
@@ -82,162 +111,211 @@ def _few_valued(data: Dataset, given: Sequence[str]) -> LevelMeans | None:
 
 def _continuous(column: Column) -> bool:
     """Subtracting a curve from heavy ties would put the conditioners into them."""
-    counts = np.unique(column.values, return_counts=True)[1] if column.numeric else np.zeros(1)
+    whole = column.numeric and not column.missing().any()
+    counts = np.unique(column.values, return_counts=True)[1] if whole else np.zeros(1)
     return len(counts) >= 20 and counts.max() <= 0.1 * len(column.values)
 
 
 @dataclass(frozen=True)
-class _Attempt:
+class _Regressed:
+    """What is known of one variable's regression, at the sampled rows."""
+
+    # For each scale: its features, and the part of each one's residual variance that is likely to be missed signal.
+    features: Sequence[Array]
+    errors: Sequence[Array]
+    # For each column that had a curve removed first: its values, what is left of them, and the same part.
+    columns: dict[str, tuple[Array, Array, float]]
+
+    def along(self, scale: int, direction: Array) -> tuple[Array, Array, float]:
+        """The column behind a witness, the witness, and that column's error."""
+        witness = self.features[scale] @ direction
+        nearest = max(self.columns.values(), key=lambda own: abs(witness @ own[1]), default=(witness, witness, 0.0))
+        return nearest[0], witness, nearest[2]
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One pair, measured."""
+
     test: CrossCovariance
-    decision: Decision
     encoders: Sequence[Encoder]
-    # Pairs of a function of x and one of y, at the sampled rows, whose regression decides the verdict.
-    targets: Sequence[tuple[Array, Array]] = ()
-    # For each scale, how much of the root of its statistic the regression's own error could explain.
-    allowances: Sequence[float] = ()
-    degrees: float = 0.0
+    # The residual features of every variable, at any rows.
+    encode: Encode
+    # For the result's settings.
+    regression: dict[str, str | float]
+    regressed: Sequence[_Regressed] = ()
+    # Columns of which the conditioners leave nothing.
+    fixed: Sequence[str] = ()
+    notes: Sequence[str] = ()
+    _decisions: dict[NullSettings, Decision] = field(default_factory=dict)
+
+    def plain_decision(self, null: NullSettings) -> Decision:
+        if null not in self._decisions:
+            self._decisions[null] = decide(self.test, null)
+        return self._decisions[null]
+
+    def varies_with_given(self, decision: Decision) -> bool:
+        return self.test.pairs[decision.scale][0] > len(self.encoders[0].scales)
+
+    @cached_property
+    def _directions(self) -> list[tuple[Array, Array]]:
+        decompositions = (np.linalg.svd(matrix, full_matrices=False) for matrix in self.test.matrices)
+        return [(left[:, 0], right[0]) for left, _, right in decompositions]
+
+    def _witnesses(self, decision: Decision) -> list[tuple[Array, Array, float]]:
+        # The weighted scales are made of the first one's features.
+        scale = 0 if self.varies_with_given(decision) else decision.scale
+        return list(map(_Regressed.along, self.regressed, self.test.pairs[scale], self._directions[scale]))
+
+    def targets(self, decision: Decision) -> list[tuple[Array, Array]]:
+        """Pairs of a function of x and one of y, at the sampled rows, whose regression decides the verdict."""
+        x, y = self._witnesses(decision)
+        linear = self.test.pairs[decision.scale] == tuple(encoder.index[LINEAR] for encoder in self.encoders)
+        return [(x[0], y[0]), (x[1], y[1])][: 1 if linear or not any(own.columns for own in self.regressed) else 2]
+
+    def _allowances(self, decision: Decision) -> Array:
+        """For each scale, how much of the root of its statistic the regression's own error could explain."""
+        sizes, sides = np.ones(len(self.test.pairs)), zip((self.test.x, self.test.y), self._witnesses(decision))
+        for side, (marginal, (*_, column_error)) in enumerate(sides):
+            errors = self.regressed[side].errors
+            for scale, (pair, both) in enumerate(zip(self.test.pairs, self._directions)):
+                error = both[side] ** 2 @ errors[pair[side]] if pair[side] < len(errors) else errors[0][0]
+                sizes[scale] *= both[side] @ marginal.covariance(pair[side]) @ both[side] * min(error + column_error, 1)
+        return np.sqrt(np.maximum(sizes, 0))
+
+    def decide(self, null: NullSettings) -> Decision:
+        """x and y may share what the regression missed. A rejection has to stand without that much."""
+        decision = self.plain_decision(null)
+        if decision.pvalue > null.alpha or not self.regressed:
+            return decision
+        allowances = self._allowances(decision)
+        # An error that alone could pass the threshold is also a rough estimate, so it counts up to threefold.
+        caution = min(1 + allowances[decision.scale] / np.sqrt(max(decision.threshold, 1e-300)), 3)
+        found = decide(replace(self.test, allowance=caution * allowances), null)
+        if found.pvalue <= decision.pvalue:
+            return decision
+        doubt = (
+            f"the regression's own error could explain the dependence that is left (p = {decision.pvalue:.3g} "
+            "without allowing for it). Use fewer --given columns, or more rows."
+        )
+        return replace(found, doubt=doubt if decision.pvalue <= null.level else "")
 
 
 @dataclass(frozen=True)
 class _Conditional:
     data: Dataset
-    variables: Sequence[Sequence[str]]
+    questions: Questions
     conditioners: Encoder
     features: FeatureSettings
     null: NullSettings
 
     def _encoders(self, data: Dataset) -> list[Encoder]:
         names, most = [pair[0] for pair in _SCALES], self.features.rank or _RANK
-        return [fit_encoder(data, columns, self.features, names, most) for columns in self.variables]
+        return [fit_encoder(data, columns, self.features, names, most) for columns in self.questions.variables]
+
+    def _hypothesis(self, encoders: Sequence[Encoder], x: int, y: int) -> Hypothesis:
+        own, shift = len(encoders[x].scales), _SHIFT_SHARE if self.questions.table_units else 0
+        plain = scale_weights([encoders[x], encoders[y]], _SCALES)
+        weights = {pair: weight * (1 - _VARYING_SHARE) * (1 - shift) for pair, weight in plain.items()}
+        weights[own + 1, len(encoders[y].scales)] = _VARYING_SHARE * (1 - shift)
+        return Hypothesis(x, y, weights | ({(own + 2, len(encoders[y].scales)): shift} if shift else {}))
 
     def _measure(
-        self,
-        data: Dataset,
-        encoders: Sequence[Encoder],
-        model: Regression | LevelMeans,
-        fitted: float,
-        units: partial | None = None,
-    ) -> CrossCovariance:
-        weights = {pair: weight * (1 - _VARYING_SHARE) for pair, weight in scale_weights(encoders, _SCALES).items()}
-        weights[len(encoders[0].scales), len(encoders[1].scales)] = _VARYING_SHARE
-        encode = partial(_residuals, encoders, model.refit(data, partial(_all_features, encoders)), self.conditioners)
-        (test,) = measure(data, encode, [Hypothesis(0, 1, weights)], self.null, units, units_needed=True)
-        # Residuals are smaller than the errors they stand for, by the share of parameters fitted.
-        return replace(test, shrinkage=1 / (1 - min(fitted, 0.9)))
+        self, data: Dataset, encoders: Sequence[Encoder], model: Regression | LevelMeans, units: Units | None
+    ) -> tuple[Encode, list[CrossCovariance]]:
+        fitted = model.refit(data, partial(_all_features, encoders))
+        encode = partial(_residuals, self.questions, encoders, fitted, self.conditioners)
+        hypotheses = [self._hypothesis(encoders, *pair) for pair in self.questions.pairs]
+        return encode, measure(data, encode, hypotheses, self.null, units, units_needed=True)
 
-    def by_levels(self, levels: LevelMeans) -> _Attempt:
+    def by_levels(self, levels: LevelMeans) -> list[Attempt]:
         data, encoders, separate = self.data, self._encoders(self.data), self.null.rows == "independent"
-        units = partial(levels.units, KeyRanges.fit(data.sample)) if separate else None
-        test = self._measure(data, encoders, levels, levels.fitted_share(separate), units)
-        test.strata = levels.strata(data.sample) if data.whole else None
-        return _Attempt(test, decide(test, self.null), encoders, degrees=len(levels.keys) + data.n - levels.sizes.sum())
+        units = self.questions.table_units
+        units = partial(levels.units, units or KeyRanges.fit(data.sample)) if separate else units
+        permuted = data.n <= _PERMUTED_ROWS or len(self.questions.pairs) == 1 or self.null.null == "permutation"
+        strata = levels.strata(data.sample) if data.whole and permuted else None
+        degrees = len(levels.keys) + data.n - levels.sizes.sum()
+        note = f"Only the {int(levels.sizes.sum()):,} rows of the {MOST_LEVELS:,} largest levels were compared."
+        encode, tests = self._measure(data, encoders, levels, units)
+        return [
+            Attempt(
+                replace(test, shrinkage=_shrinkage(levels.fitted_share(separate)), strata=strata),
+                [encoders[index] for index in pair],
+                encode,
+                {"kind": "level means", "degrees_of_freedom": degrees},
+                notes=[note] if len(levels.keys) == MOST_LEVELS else [],
+            )
+            for test, pair in zip(tests, self.questions.pairs)
+        ]
 
-    def by_regression(self, tuner: Tuner) -> _Attempt:
-        data, sample = self.data, self.data.sample
-        names = [name for columns in self.variables for name in columns if _continuous(sample[name])]
-        columns: dict[str, tuple[Array, float]] = {}
+    def by_regression(self, tuner: Tuner) -> list[Attempt]:
+        data, sample, variables = self.data, self.data.sample, self.questions.variables
+        names = [name for name in dict.fromkeys(n for own in variables for n in own) if _continuous(sample[name])]
+        columns: dict[str, tuple[Array, Array, float]] = {}
+        prepare: Callable[[Rows], Rows] = replace
         if names and self.features.scale != "none":
             # A strong confounder would otherwise set the bandwidth, and hide what is left.
             coordinates = Coordinates.fit(data, names, self.features).smoothed(sample)
             curves = tuner.tune(values := _numbers(coordinates, sample))
-            columns = dict(zip(names, zip(values.T, curves.errors)))
-            data = data.changed(partial(_detrended, coordinates, curves.refit(data, partial(_numbers, coordinates))))
-        for name in (name for name in columns if data.sample[name].values.std() < 1e-6):
-            raise InputError(f"column {name!r} is fixed by the --given columns, so nothing of it is left to test.")
+            prepare = partial(_detrended, coordinates, curves.refit(data, partial(_numbers, coordinates)))
+            data = data.changed(prepare)
+            columns = {n: (own, data.sample[n].values, e) for n, own, e in zip(names, values.T, curves.errors)}
         encoders = self._encoders(data)
         regression = tuner.tune(values := _all_features(encoders, data.sample))
-        degrees = min(own[0][:2].mean() for own in _by_variable(encoders, np.array(regression.degrees)))
-        test = self._measure(data, encoders, regression, degrees / data.n)
-        decision = decide(test, self.null)
+        split = (_by_variable(encoders, np.asarray(own)) for own in (values, regression.errors, regression.degrees))
+        features, errors, degrees = split
+        regressed = [
+            _Regressed(features[index], errors[index], {name: columns[name] for name in own if name in columns})
+            for index, own in enumerate(variables)
+        ]
+        attempts, (encode, tests) = [], self._measure(data, encoders, regression, self.questions.table_units)
+        for test, pair in zip(tests, self.questions.pairs):
+            fitted = min(degrees[index][0][:2].mean() for index in pair)
+            attempt = Attempt(
+                replace(test, shrinkage=_shrinkage(fitted / data.n)),
+                [encoders[index] for index in pair],
+                lambda rows: encode(prepare(rows)),
+                {"kind": "kernel ridge", "rules": len(tuner.rules), "degrees_of_freedom": fitted},
+                [regressed[index] for index in pair],
+                [name for index in pair for name, own in regressed[index].columns.items() if not own[1].any()],
+            )
+            attempts.append(attempt)
+        return attempts
 
-        # The last scale is made of the first one's features.
-        strongest = decision.scale % (len(test.pairs) - 1)
-        directions = [_leading_directions(matrix) for matrix in test.matrices]
-        targets, sizes = [], []
-        for side, marginal in enumerate((test.x, test.y)):
-            own = [name for name in self.variables[side] if name in columns]
-            witness = _by_variable(encoders, values)[side][test.pairs[strongest][side]] @ directions[strongest][side]
-            nearest = sorted(own, key=lambda name: -abs(witness @ data.sample[name].values))[:1]
-            targets.append([columns[nearest[0]][0] if nearest else witness, witness])
-            errors = _by_variable(encoders, np.array(regression.errors))[side]
-            for pair, direction in zip(test.pairs, (both[side] for both in directions)):
-                error = direction**2 @ errors[pair[side]] if pair[side] < len(errors) else errors[0][0]
-                variance = direction @ marginal.covariance(pair[side]) @ direction
-                sizes.append(variance * min(error + sum(columns[name][1] for name in nearest), 1))
-        linear = test.pairs[strongest] == tuple(encoder.index[LINEAR] for encoder in encoders)
-        pairs = list(zip(*targets))[: 1 if linear or not columns else 2]
-        allowances = np.sqrt(np.reshape(sizes, (2, -1)).prod(axis=0))
-        return _Attempt(test, decision, encoders, pairs, list(allowances), degrees)
+    def _learned_more(self, attempts: Sequence[Attempt], tuner: Tuner) -> bool:
+        """From the pairs that reject, each variable once."""
+        learned, seen = False, set[int]()
+        found = [
+            (attempt.plain_decision(self.null), attempt, pair) for attempt, pair in zip(attempts, self.questions.pairs)
+        ]
+        for decision, attempt, pair in sorted(found, key=lambda own: own[0].pvalue):
+            if decision.pvalue <= self.null.alpha and not seen.issuperset(pair):
+                learned |= any(tuner.learn(*target) for target in attempt.targets(decision))
+                seen.update(pair)
+        return learned
 
-
-def _leading_directions(matrix: Array) -> tuple[Array, Array]:
-    left, _, right = np.linalg.svd(matrix, full_matrices=False)
-    return left[:, 0], right[0]
-
-
-def _allowing_for_error(attempt: _Attempt, null: NullSettings) -> Decision:
-    """x and y may share what the regression missed. A rejection has to stand without that much."""
-    allowances, decision = np.array(attempt.allowances), attempt.decision
-    # An error that alone could pass the threshold is also a rough estimate, so it counts up to threefold.
-    caution = min(1 + allowances[decision.scale] / np.sqrt(max(decision.threshold, 1e-300)), 3)
-    found = decide(replace(attempt.test, allowance=caution * allowances), null)
-    doubt = (
-        f"the regression's own error could explain the dependence that is left (p = {decision.pvalue:.3g} "
-        "without allowing for it). Use fewer --given columns, or more rows."
-    )
-    return (
-        replace(found, doubt=doubt if decision.pvalue <= null.level else "")
-        if found.pvalue > decision.pvalue
-        else decision
-    )
+    def learning(self, tuner: Tuner) -> list[Attempt]:
+        """Rules and directions are looked for only while a test rejects."""
+        attempts = self.by_regression(tuner)
+        for _ in range(_SEARCHES):
+            if not self._learned_more(attempts, tuner):
+                break
+            attempts = self.by_regression(tuner)
+        return attempts
 
 
-def _learning(conditional: _Conditional, tuner: Tuner) -> tuple[_Attempt, int]:
-    """Rules and directions are looked for only while the test rejects."""
-    null, attempts = conditional.null, [conditional.by_regression(tuner)]
-    while attempts[-1].decision.pvalue <= null.alpha and len(attempts) <= _SEARCHES:
-        if not any(tuner.learn(*pair) for pair in attempts[-1].targets):
-            break
-        attempts.append(conditional.by_regression(tuner))
-    last = attempts[-1]
-    decision = _allowing_for_error(last, null) if last.decision.pvalue <= null.alpha else last.decision
-    return replace(last, decision=decision), len(tuner.rules)
+def _shrinkage(fitted: float) -> float:
+    """Residuals are smaller than the errors they stand for, by the share of parameters fitted."""
+    return 1 / (1 - min(fitted, 0.9))
 
 
-def conditional(
-    data: Dataset,
-    x: Sequence[str],
-    y: Sequence[str],
-    given: Sequence[str],
-    features: FeatureSettings,
-    null: NullSettings,
-) -> Result[IndepDetails]:
-    """Null: x is independent of y given the conditioners (Zhang et al., 2011; Strobl et al., 2019)."""
+def measure_given(
+    data: Dataset, questions: Questions, given: Sequence[str], features: FeatureSettings, null: NullSettings
+) -> list[Attempt]:
+    """One for each pair. Each variable is regressed once, however many pairs it is in."""
     features.refuse("with --given", "exact")
-    if data.n < _FEWEST_ROWS:
-        raise InputError(f"--given needs at least {_FEWEST_ROWS} rows, and there are {data.n}.")
+    if data.n < FEWEST_ROWS:
+        raise InputError(f"--given needs at least {FEWEST_ROWS} rows, and there are {data.n}.")
     conditioners = fit_encoder(data, given, replace(features, features="auto", rank=None), [], _CONDITIONER_RANK)
-    problem, notes = _Conditional(data, [x, y], conditioners, features, null), []
-    if levels := _few_valued(data, given):
-        attempt, regression = problem.by_levels(levels), dict[str, str | int](kind="level means")
-        if len(levels.keys) == MOST_LEVELS:
-            notes = [f"Only the {int(levels.sizes.sum()):,} rows of the {MOST_LEVELS:,} largest levels were compared."]
-    else:
-        attempt, rules = _learning(problem, Tuner(data, given, features))
-        regression = {"kind": "kernel ridge", "rules": rules}
-    test, decision = attempt.test, attempt.decision
-    return conclude(
-        "indep",
-        replace(data, notes=[*data.notes, *notes]),
-        decision,
-        null,
-        method="conditional-hsic",
-        hypothesis=f"{named(x)} is independent of {named(y)} given {named(given)}",
-        effect=test.effect(),
-        settings={
-            **describe_features(features, [encoder.scales[0].describe() for encoder in attempt.encoders]),
-            "regression": {**regression, "degrees_of_freedom": attempt.degrees},
-        },
-        details=IndepDetails(varies_with_given=decision.scale == len(test.pairs) - 1),
-        picture=witness_picture(data, x, y, test, decision.scale),
-    )
+    problem, levels = _Conditional(data, questions, conditioners, features, null), _few_valued(data, given)
+    return problem.by_levels(levels) if levels else problem.learning(Tuner(data, given, features))

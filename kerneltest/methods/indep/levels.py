@@ -9,8 +9,9 @@ import numpy as np
 
 from kerneltest.data.columns import Array, Rows
 from kerneltest.data.dataset import Dataset
+from kerneltest.data.moments import Units
 from kerneltest.data.streams import mixed
-from kerneltest.data.units import UNITS, KeyRanges
+from kerneltest.data.units import UNITS
 
 # Each level has a sum for every feature, in every block. Only this many of the largest are used.
 MOST_LEVELS = 200_000
@@ -59,7 +60,7 @@ class LevelMeans:
     def strata(self, rows: Rows) -> Array:
         return np.unique(_keys(self.names, rows), return_inverse=True)[1]
 
-    def units(self, ranges: KeyRanges, rows: Rows) -> Array:
+    def units(self, ranges: Units, rows: Rows) -> Array:
         """A small level's residuals depend on each other, so they stay in one unit."""
         levels = self.levels(rows)
         return np.where(np.append(self.sizes, 0)[levels] < _LARGE_LEVEL, levels % UNITS, ranges(rows))

@@ -11,7 +11,7 @@ from kerneltest.errors import InputError
 from kerneltest.features.copula import fit_copula_encoder
 from kerneltest.features.encoder import ScaleWeights
 from kerneltest.features.fitting import fit_encoder
-from kerneltest.methods.indep.conditional import conditional
+from kerneltest.methods.indep.conditional import Questions, measure_given
 from kerneltest.methods.indep.details import IndepDetails, witness_picture
 from kerneltest.methods.outcome import conclude, describe_features, named
 from kerneltest.methods.scales import HSIC_SCALES, describe_scales
@@ -29,6 +29,36 @@ _LEAST_KEPT = 0.005
 _SCALES: dict[str, ScaleWeights] = {"hsic": HSIC_SCALES, "coco": _COCO_SCALES, "rdc": {(1, 1): 1}}
 
 
+def _conditional(
+    data: Dataset,
+    x: Sequence[str],
+    y: Sequence[str],
+    given: Sequence[str],
+    features: FeatureSettings,
+    null: NullSettings,
+) -> Result[IndepDetails]:
+    """Null: x is independent of y given the conditioners (Zhang et al., 2011; Strobl et al., 2019)."""
+    (attempt,) = measure_given(data, Questions([x, y], [(0, 1)]), given, features, null)
+    for name in attempt.fixed:
+        raise InputError(f"column {name!r} is fixed by the --given columns, so nothing of it is left to test.")
+    decision = attempt.decide(null)
+    return conclude(
+        "indep",
+        replace(data, notes=[*data.notes, *attempt.notes]),
+        decision,
+        null,
+        method="conditional-hsic",
+        hypothesis=f"{named(x)} is independent of {named(y)} given {named(given)}",
+        effect=attempt.test.effect(),
+        settings={
+            **describe_features(features, [encoder.scales[0].describe() for encoder in attempt.encoders]),
+            "regression": attempt.regression,
+        },
+        details=IndepDetails(varies_with_given=attempt.varies_with_given(decision)),
+        picture=witness_picture(data, x, y, attempt.test, decision.scale),
+    )
+
+
 def indep(
     data: Dataset,
     x: Sequence[str],
@@ -43,7 +73,7 @@ def indep(
     if given and method != "hsic":
         raise InputError("--method is not used with --given. Leave it out.")
     if given:
-        return conditional(data, x, y, given, features, null)
+        return _conditional(data, x, y, given, features, null)
     if method == "rdc":
         features.refuse("with --method rdc", "kernel", "bandwidth", "exact", "features", "scale", "text_kernel")
         encoders = [fit_copula_encoder(data, columns, features) for columns in (x, y)]

@@ -1,0 +1,101 @@
+"""A witness learned by boosted trees on half of the rows, and tested on the others (Kübler et al., 2022)."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from kerneltest.data.columns import CATEGORY, Array, Rows
+from kerneltest.data.dataset import Dataset
+from kerneltest.data.streams import row_uniforms
+from kerneltest.errors import listing
+from kerneltest.features.encoder import Encoder
+from kerneltest.methods.drift.effects import mean_effect
+from kerneltest.methods.drift.found import Found
+from kerneltest.nulls.saddlepoint import binned, mean_gap
+
+# With fewer rows in a table, trees learn nothing that the kernels miss, and loading them would double the time.
+FEWEST_ROWS = 400
+# Training takes about half a second on this many cells. A wide table still gets so many rows from each table.
+_TRAINING_CELLS, _FEWEST_TRAINING_ROWS = 600_000, 1000
+# Beyond this many times the smaller table's rows, the larger one's teach little.
+_IMBALANCE = 4
+_BINS, _KERNEL_INPUTS = 63, 8
+# A column is named if a small tree needs it for this part of the witness.
+_NAMED_SHARE, _MOST_NAMED = 0.1, 4
+
+
+def _inputs(rows: Rows, pooled: Rows, name: str, encoder: Encoder | None) -> Array:
+    """Inputs by rows, as small whole numbers. Missing values get one of their own."""
+    column = rows[name]
+    if column.kind == CATEGORY:
+        places = np.argsort(
+            np.argsort(-np.bincount(pooled[name].values + 1, minlength=len(column.labels) + 1), kind="stable")
+        )
+        return np.minimum(places, _BINS - 1)[column.values + 1][None]
+    if column.numeric:
+        known = np.sort(pooled[name].values[~pooled[name].missing()])
+        cuts = np.unique(known[np.arange(1, _BINS - 1) * len(known) // (_BINS - 1)]) if len(known) else known
+        return np.where(column.missing(), _BINS - 1, np.searchsorted(cuts, column.values, side="right"))[None]
+    if not encoder:
+        return np.empty((0, len(rows)))
+    features = encoder.only([1])(rows).rows(0, _KERNEL_INPUTS)
+    spreads = np.sqrt(encoder.scales[0].features.variances[: features.shape[1]]) + 1e-300
+    return np.clip(np.rint((features / spreads + 3) * _BINS / 6), 0, _BINS - 1).T
+
+
+def _named_columns(inputs: Array, witness: Array, owners: Sequence[str]) -> list[str]:
+    from sklearn.tree import DecisionTreeRegressor
+
+    tree = DecisionTreeRegressor(max_leaf_nodes=16, min_samples_leaf=20, random_state=0).fit(inputs, witness)
+    shares = dict.fromkeys(owners, 0.0)
+    for name, share in zip(owners, tree.feature_importances_):
+        shares[name] += share
+    return [name for name in sorted(shares, key=lambda n: -shares[n])[:_MOST_NAMED] if shares[name] >= _NAMED_SHARE]
+
+
+def learned_witness(
+    pooled: Dataset,
+    tables: Sequence[Dataset],
+    encoders: dict[str, Encoder | None],
+    share: float,
+    alpha: float,
+    seed: int,
+) -> Found:
+    """On the tables' samples, so that its cost is bounded. `encoders` has a key for each column."""
+    from sklearn.ensemble import HistGradientBoostingRegressor
+
+    samples, sizes = [table.sample for table in tables], [len(table.sample) for table in tables]
+    blocks = {
+        name: np.hstack([_inputs(rows, pooled.sample, name, encoder) for rows in samples]).astype(np.uint8)
+        for name, encoder in encoders.items()
+    }
+    owners, inputs = [name for name, block in blocks.items() for _ in block], np.vstack(list(blocks.values())).T
+    in_current = np.repeat([False, True], sizes)
+    most = min(max(_TRAINING_CELLS / len(owners) / 2, _FEWEST_TRAINING_ROWS), _IMBALANCE * min(sizes) / 2)
+    luck = row_uniforms(np.concatenate([rows.position for rows in samples]), seed, "training rows", run=1)
+    training = luck < np.repeat(np.minimum(most / np.array(sizes), 0.5), sizes)
+
+    trees = HistGradientBoostingRegressor(
+        max_iter=50,
+        learning_rate=0.15,
+        max_leaf_nodes=16,
+        l2_regularization=20,
+        max_bins=_BINS,
+        categorical_features=[pooled.sample[name].kind == CATEGORY for name in owners],
+        early_stopping=False,
+        random_state=0,
+    )
+    # On so few rows, threads only wait for each other.
+    with threadpool_limits(1, "openmp"):
+        witness = trees.fit(inputs[training], in_current[training].astype(float)).predict(inputs)
+    witness = (witness - witness[training].mean()) / (witness[training].std() + 1e-12)
+
+    held_out = [witness[~training & (in_current == table)] for table in (False, True)]
+    decision = mean_gap(binned(witness[~training], in_current[~training]), alpha * share, two_sided=False)
+    effect = mean_effect(max(held_out[1].mean() - held_out[0].mean(), 0), held_out, list(map(len, held_out)))
+    found = Found.of("learned", decision, share, effect, alpha, witnesses=np.split(witness, sizes[:1]))
+    named = _named_columns(inputs[training], witness[training], owners) if found.row["changed"] else []
+    found.row["summary"] = "what trees learned" + (f", mostly from {listing(named)}" if named else "")
+    found.row["uses"] = named
+    return found

@@ -1,0 +1,144 @@
+"""Changed relations. One matrix product screens every pair of columns, and the few that stand out are tested."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+from scipy.special import log_ndtr
+
+from kerneltest.data.columns import SOURCE, Array, Rows
+from kerneltest.data.dataset import Dataset
+from kerneltest.methods.drift.effects import mean_effect
+from kerneltest.methods.drift.found import Found
+from kerneltest.methods.drift.relations import describe_relation
+from kerneltest.methods.drift.terms import Product, Terms
+from kerneltest.nulls.saddlepoint import binned, mean_gap
+
+# Terms of this many cells are formed at a time: 16 MB.
+_BLOCK_CELLS = 4_000_000
+# More changed pairs than this would tell nobody more.
+_MOST_TESTED = 50
+# Where the rows are not independent, every pair that is followed costs as much as a column.
+_FEWEST_FOLLOWED, _MOST_FOLLOWED = 20, 100
+# The screen's normal tail may be this many times too heavy before it holds back an exact test.
+_ROUGHNESS = 5
+# Fisher's z is infinite at a correlation of 1.
+_NEARLY_ONE = 0.9999
+
+
+def _sums(columns: Sequence[Terms], rows: Rows) -> Array:
+    """Products of the terms, and of their squares, with a constant term last."""
+    width = 1 + sum(len(column.weights) for column in columns)
+    sums, step = np.zeros((2, width, width), np.float32), max(_BLOCK_CELLS // width, 1000)
+    for start in range(0, len(rows), step):
+        block = rows.take(slice(start, start + step)) if len(rows) > step else rows
+        terms = np.vstack([*(column(block) for column in columns), np.ones(len(block), np.float32)])
+        sums[0] += terms @ terms.T
+        sums[1] += np.square(terms, out=terms) @ terms.T
+    return sums
+
+
+def _correlations(sums: Array) -> Array:
+    """0 for a term that is constant."""
+    means = sums[-1, :-1] / sums[-1, -1]
+    covariance = sums[:-1, :-1] / sums[-1, -1] - np.outer(means, means)
+    variances = np.diag(covariance)
+    spreads = np.sqrt(np.where(variances > 1e-5 * means**2, variances, np.inf))
+    return np.clip(covariance / spreads / spreads[:, None], -_NEARLY_ONE, _NEARLY_ONE)
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """A cell is a term of one column with a term of a later one."""
+
+    pooled: Dataset
+    tables: Sequence[Dataset]
+    columns: Sequence[Terms]
+    # The column that each of these stands for: a gap flag belongs to its own.
+    owners: Sequence[str]
+
+    @cached_property
+    def _starts(self) -> Array:
+        return np.cumsum([0, *(len(column.weights) for column in self.columns)])
+
+    @cached_property
+    def _shares(self) -> Array:
+        """Of the level, for each cell."""
+        weights = np.concatenate([column.weights for column in self.columns]).astype(np.float32)
+        owner = np.repeat(np.unique(self.owners, return_inverse=True)[1], np.diff(self._starts))
+        shares = np.triu(np.outer(weights, weights) * (owner[:, None] != owner))
+        return shares / shares.sum(dtype=float)
+
+    @cached_property
+    def _log_pvalues(self) -> Array:
+        """Rough ones, from the change in each cell's correlation when each table has its own ranks."""
+        sums = [
+            table.sum(partial(_sums, [column.ranked_within(table) for column in self.columns]), "Pairing")
+            for table in self.tables
+        ]
+        before, after = (_correlations(own[0]) for own in sums)
+        both = (sums[0][1] + sums[1][1]) / np.float32(self.pooled.n)
+        # Fisher's z varies more than for normal values when the products have heavy tails.
+        heavy = both[:-1, :-1] / (np.outer(both[-1, :-1], both[-1, :-1]) + 1e-30) / (1 + before**2 + after**2)
+        noise = np.maximum(heavy, 1) * np.float32(sum(1 / (table.n - 3) for table in self.tables))
+        return np.log(np.float32(2 / _ROUGHNESS)) + log_ndtr(
+            -np.abs(np.arctanh(after) - np.arctanh(before)) / noise**0.5
+        )
+
+    def _best_cells(self, scores: Array, most: int) -> Iterator[tuple[int, int]]:
+        """The highest of each pair of columns, for the highest pairs."""
+        scores, starts = np.where(self._shares > 0, scores, -np.inf), self._starts
+        best = np.maximum.reduceat(np.maximum.reduceat(scores, starts[:-1]), starts[:-1], axis=1).ravel()
+        top = np.argpartition(-best, min(most, len(best) - 1))[:most]
+        for place in (place for place in top[np.argsort(-best[top], kind="stable")] if best[place] > -np.inf):
+            i, j = divmod(int(place), len(self.columns))
+            block = scores[starts[i] : starts[i + 1], starts[j] : starts[j + 1]]
+            row, column = np.unravel_index(np.argmax(block), block.shape)
+            yield int(starts[i] + row), int(starts[j] + column)
+
+    def _product(self, cell: tuple[int, int], slopes: bool = False) -> Product:
+        i, j = np.searchsorted(self._starts, cell, side="right") - 1
+        one, other = (
+            0 if slopes and self.columns[own].scores else int(term - self._starts[own])
+            for own, term in zip((i, j), cell)
+        )
+        return Product.fit(self.pooled.sample, (self.columns[i], self.columns[j]), (one, other))
+
+    def tested(self, share: float, alpha: float) -> list[Found]:
+        """For independent rows. Every cell pays its share of the level, whether or not the screen let it through."""
+        evidence = np.log(self._shares + np.float32(1e-37)) - self._log_pvalues
+        cells = list(self._best_cells(evidence, _MOST_TESTED))
+        cells = cells[:1] + [cell for cell in cells[1:] if evidence[cell] + np.log(share * alpha) > 0]
+        products, found = [self._product(cell) for cell in cells], []
+        for cell, product, bins in zip(cells, products, self.pooled.sum(partial(_binned, products), "Testing pairs")):
+            own = share * float(self._shares[cell])
+            decision = mean_gap(bins, alpha * own)
+            decision = replace(decision, pvalue=max(decision.pvalue, float(np.exp(float(self._log_pvalues[cell])))))
+            values = [product(table.sample) for table in self.tables]
+            gap = bins[3].sum() / bins[2].sum() - (bins[1] - bins[3]).sum() / (bins[0] - bins[2]).sum()
+            effect = mean_effect(gap, values, [table.n for table in self.tables])
+            found.append(Found.of("pair", decision, own, effect, alpha, witnesses=[gap * each for each in values]))
+            found[-1].row.update(describe_relation(product, [table.sample for table in self.tables]))
+        found.sort(key=lambda each: each.decision.pvalue)
+        return found[:1] + [each for each in found[1:] if each.row["changed"]]
+
+    def followed(self) -> list[Product]:
+        """The most related pairs. Chosen without the tables' labels, they can join any null as columns of their own.
+
+        A correlation that changed its sign still shows, in the squares.
+        """
+        most = int(np.clip(len(self.columns), _FEWEST_FOLLOWED, _MOST_FOLLOWED))
+        strengths = np.abs(_correlations(_sums(self.columns, self.pooled.sample)[0]))
+        return [self._product(cell, slopes=True) for cell in self._best_cells(strengths, most)]
+
+    def moved(self, product: Product, alpha: float) -> bool:
+        """Whether the relation itself differs between the tables, and not just its columns."""
+        own = replace(self, columns=product.columns, owners=product.names)
+        return bool(
+            own._log_pvalues[product.terms[0], own._starts[1] + product.terms[1]] < np.log(alpha / _ROUGHNESS**2)
+        )
+
+
+def _binned(products: Sequence[Product], rows: Rows) -> Array:
+    return np.array([binned(product(rows), rows[SOURCE].values) for product in products])

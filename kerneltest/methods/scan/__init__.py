@@ -1,0 +1,1 @@
+"""`scan`: which pairs of columns are dependent."""
