@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import peers
 from problems import autoregressive, clustered, confounded, metropolis, sentences
+from two_samples import changed_mix
 
 import kerneltest
 
@@ -203,6 +204,20 @@ def cases():
     found["scan: any of 190 pairs, n = 50"] = Case(
         lambda rng: plain(rng.standard_normal((50, 20))), kerneltest.scan, 300
     )
+    found["scan: any of 435 pairs, n = 300"] = Case(
+        lambda rng: plain(rng.standard_normal((300, 30))), kerneltest.scan, 300
+    )
+    found["drift: 20 related columns, 1000 and 1000 rows"] = Case(
+        lambda rng: plain(*(rng.standard_normal((2, 1000, 20)) + rng.standard_normal((2, 1000, 1)))),
+        kerneltest.drift,
+        300,
+    )
+    for label, continuous in (("four segments", False), ("a score", True)):
+        found[f"drift --given: a changed mix of {label}, 2000 a side"] = Case(
+            lambda rng, continuous=continuous: plain(*changed_mix(rng, 0, continuous), given="segment"),
+            kerneltest.drift,
+            300,
+        )
     found["check: any of 20 checks, n = 50"] = Case(lambda rng: plain(rng.standard_normal((50, 21))), _gate)
     return found
 

@@ -48,6 +48,26 @@ PEER_JOBS = {
         10,
     ),
 }
+WIDE_DRIFT = """
+import time, numpy, pandas, scipy.stats, kerneltest
+a, b = map(pandas.DataFrame, numpy.random.default_rng(0).standard_normal((2, 100_000, 40)))
+def run():
+    start = time.perf_counter()
+    {call}
+    return time.perf_counter() - start
+print(min(run() for _ in range(4)))
+"""
+MANY_SMALL = """
+import sys, time, numpy
+sys.path.insert(0, {folder!r})
+import kerneltest
+tables = numpy.random.default_rng(0).standard_normal((101, 2, 500))
+kerneltest.indep(*tables[0])
+start = time.perf_counter()
+for x, y in tables[1:]:
+    kerneltest.indep(x, y)
+print((time.perf_counter() - start) / 100)
+"""
 # A table is ROWSxCOLUMNS.format, with -b for a second draw, and -batches if c0 numbers a hundred of them.
 PAIR, TRIPLE = "--x c0 --y c1", "--x c0 --y c1 --z c2"
 MILLION_JOBS = {
@@ -58,6 +78,9 @@ MILLION_JOBS = {
     "interaction, 10⁶ rows": (f"interaction 1000000x3.parquet {TRIPLE}", 6),
     "drift, five columns, 10⁶ rows each": ("drift 1000000x5.parquet 1000000x5-b.parquet", 6),
     "scan, 30 columns, 100,000 rows": ("scan 100000x30.parquet", 20),
+    "scan, 100 columns, 1000 rows": ("scan 1000x100.parquet", 3),
+    "indep, two categories of 1000 labels, 30,000 rows": (f"indep 30000x2-labels.parquet {PAIR}", 1),
+    "indep, 200 texts of 120 KB": (f"indep 200x2-texts.parquet {PAIR}", 6),
     "fsic, 8000 rows, 2000 against 1878 columns": (
         "fsic 8000x3878.parquet --x c?,c??,c???,c1??? --y c[23]???",
         20,
@@ -90,7 +113,7 @@ GROWTH_JOBS = {
         "10000000x3",
         "100000000x3",
     ),
-    "scan, 10⁵ → 10⁶ rows": ("scan {}.parquet", "100000x30", "1000000x30"),
+    "scan, 30 columns, 10⁶ → 10⁷ rows": ("scan {}.parquet", "1000000x30", "10000000x30"),
     "indep, 30 → 300 columns": ("indep {}.parquet --x c*[0-4] --y c*[5-9]", "100000x30", "100000x300"),
     "fsic, 30 → 300 columns": ("fsic {}.parquet --x c*[0-4] --y c*[5-9]", "100000x30", "100000x300"),
     "interaction, 30 → 300 columns": (
@@ -133,6 +156,13 @@ def write_table(path):
         np.random.default_rng(list(path.stem.encode())),
         pa.schema([(f"c{i}", pa.float64()) for i in range(columns)]),
     )
+    if "labels" in path.name or "texts" in path.name:
+        words = np.array(["".join(rng.choice(list("etaoinshrdlu"), rng.integers(2, 9))) for _ in range(20_000)])
+        if "labels" in path.name:
+            cells = words[rng.integers(1000, size=(columns, rows))]
+        else:
+            cells = [[" ".join(words[rng.zipf(1.2, 20_000) % len(words)]) for _ in range(rows)], rng.random(rows)]
+        return pyarrow.parquet.write_table(pa.table(list(cells), names=schema.names), path)
     with (pyarrow.csv.CSVWriter if path.suffix == ".csv" else pyarrow.parquet.ParquetWriter)(path, schema) as writer:
         for start in range(0, rows, 1_000_000):
             values = rng.standard_normal((columns, min(1_000_000, rows - start)))
@@ -220,7 +250,13 @@ def command(line, repeats=1):
     return run("-m", "kerneltest", *words, repeats=repeats)[:2]
 
 
-def report(only):
+def in_process(name, ours, peer, theirs, target):
+    (_, memory, own), (_, peer_memory, other) = (run("-c", script) for script in (ours, theirs))
+    cells = f"{float(own):.3g} s | {memory:.0f} MB | {peer} | {float(other):.3g} s | {peer_memory:.0f} MB"
+    print(f"| {name}, in process | {cells} | {float(own) / float(other):.2f} × | {target} × |", flush=True)
+
+
+def report(only, released):
     def wanted(jobs):
         return [name for name in jobs if re.search(only, name)]
 
@@ -235,6 +271,13 @@ def report(only):
             f"| {name}, in process | {cells} | {float(other) / float(own):.0f} × faster | {target} × faster |",
             flush=True,
         )
+    for name in wanted(["drift, 40 columns, 100,000 rows a side"]):
+        calls = "kerneltest.drift(a, b)", "[scipy.stats.ks_2samp(a[name], b[name]) for name in a]"
+        ours, theirs = (WIDE_DRIFT.format(call=call) for call in calls)
+        in_process(name, ours, "a loop of ks_2samp", theirs, 4)
+    for name in wanted(["indep, 500 independent rows, the mean of 100"] if released else []):
+        ours, theirs = (MANY_SMALL.format(folder=str(folder)) for folder in (HERE.parent, released))
+        in_process(name, ours, "version 0.1.0", theirs, 0.33)
     small = {line.partition(" 3")[0] + " --given" * ("given" in line) + ", 300 rows": (line, 1) for line in SMALL_JOBS}
     for jobs, baseline in ((MILLION_JOBS | HISTORY_JOBS, "1000000x2.parquet"), (small, "300x3.csv")):
         if wanted(jobs):
@@ -258,10 +301,12 @@ def report(only):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", metavar="REGEX", help="run the rows whose name matches")
-    parser.add_argument("--folder", help="keep the generated tables here (7 GB), to reuse them")
+    parser.add_argument("--folder", help="keep the generated tables here (10 GB), to reuse them")
     parser.add_argument("--write", type=Path, help=argparse.SUPPRESS)
     parser.add_argument("--inner-loops", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument("--released", type=Path, help="a checkout of version 0.1.0, to compare with")
     options = parser.parse_args()
+    released = options.released and options.released.resolve()
     if options.write:
         write_table(options.write)
     elif options.inner_loops:
@@ -269,7 +314,7 @@ def main():
     else:
         with tempfile.TemporaryDirectory() as scratch:
             os.chdir(options.folder or scratch)
-            report(options.only)
+            report(options.only, released)
 
 
 if __name__ == "__main__":

@@ -113,6 +113,12 @@ def deliveries_today(rng):
     return table.assign(distance=(1.609 * table["distance"]).round(2))
 
 
+def vans_in_kilometres(rng):
+    """Another next day, on which only the vans report kilometres."""
+    table = _day_of_deliveries(rng, pd.Timestamp("2024-03-11"))
+    return table.assign(distance=(table["distance"] * np.where(table["vehicle"] == "van", 1.609, 1)).round(2))
+
+
 TABLES = (
     ring,
     sinusoid,
@@ -125,6 +131,7 @@ TABLES = (
     orders_today,
     deliveries,
     deliveries_today,
+    vans_in_kilometres,
 )
 
 if __name__ == "__main__":

@@ -29,7 +29,7 @@ def test_keywords_match_the_commands_record(command):
         name: option.default for name, option in command.options.items()
     }
     keywords = {name for name, own in parameters.items() if own.kind is own.KEYWORD_ONLY}
-    assert keywords - {"data", "ignore"} <= set(command.options)
+    assert keywords - {"data", "ignore", "given"} <= set(command.options)
     assert all(re.search(rf"\b{name}\b.* : ", function.__doc__) for name in parameters)
     assert set(typing.get_type_hints(function)) == {*parameters, "return"}
 

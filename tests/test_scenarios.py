@@ -12,7 +12,7 @@ MOST_ROWS = 600
 @pytest.mark.parametrize("first", [0, 30])
 def test_true_nulls_are_seldom_rejected(first):
     found = [outcome(situation(seed, most_rows=MOST_ROWS)) for seed in range(first, first + 30)]
-    pvalues = np.array([pvalue for pvalue, _, _ in found])
+    pvalues = np.array([own[0] for own in found])
     assert pvalues.min() > 1e-4
     for level in (0.01, 0.05, 0.3):
         assert np.sum(pvalues <= level) <= stats.binom.isf(0.001, len(found), level), np.flatnonzero(pvalues <= level)

@@ -167,7 +167,11 @@ class Dataset:
 
     def narrowed(self, keep: Callable[[Rows], Rows]) -> "Dataset":
         """With some columns dropped from every block."""
-        return replace(self, parts=[partial(_changed, part, keep) for part in self.parts], sample=keep(self.sample))
+        sample = keep(self.sample)
+        extremes = {name: ends for name, ends in self.extremes.items() if name in sample.columns}
+        return replace(
+            self, parts=[partial(_changed, part, keep) for part in self.parts], sample=sample, extremes=extremes
+        )
 
     def followed_by(self, other: "Dataset", seed: int) -> "Dataset":
         n = self.n + other.n

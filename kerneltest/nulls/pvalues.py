@@ -65,6 +65,8 @@ class Resampled(Null):
     # The scales are compared on the resamples below this upper part.
     tail: float = 0.025
     doubt: str = ""
+    # For each scale, how many times larger its resamples are made by the very effect that is sought.
+    swelling: Array | float = 1.0
 
     @classmethod
     def of(cls, test: Subtest, name: str) -> "Resampled":
@@ -77,7 +79,8 @@ class Resampled(Null):
     def only(self, scales: range) -> "Resampled":
         kept = list(scales)
         own = self.observed[kept], self.draws[:, kept], self.weights[kept], self.tolerance[kept]
-        return Resampled(*own, self.name, tail=self.tail)
+        swelling = np.broadcast_to(self.swelling, self.observed.shape)[kept]
+        return Resampled(*own, self.name, tail=self.tail, swelling=swelling)
 
     @cached_property
     def _lines(self) -> tuple[Array, Array, Array]:
@@ -93,6 +96,7 @@ class Resampled(Null):
         spread = np.abs(pooled - pooled.mean(axis=0)).mean(axis=0)
         slope = np.where(high - low > self.tolerance, (high - low) / math.log(ratio), 4 * spread)
         tail = np.mean(pooled >= high - self.tolerance, axis=0)
+        high, slope = high / self.swelling, slope / self.swelling
         return high, np.where(varies, slope, 1.0), np.where(varies, np.log(self.weights / tail), -np.inf)
 
     def _scores(self, statistics: Array) -> Array:

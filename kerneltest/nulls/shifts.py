@@ -19,6 +19,9 @@ _STEP_FEATURES, _STEP_SHARE = 3, 0.2
 # A clock or a switch turns no more often than this, even in its features, and its steps say nothing. Shifts then
 # pass even a large effect.
 _FEW_TURNS, _PLAIN_EFFECT = 3, 0.25
+# A series is cut into so many stretches to measure its noise. Chance and memory make long windows vary up to so many
+# times more than those do.
+_STRETCHES, _CHANCE_SWELLING = 40, 5
 
 
 class _Ring:
@@ -41,6 +44,20 @@ class _Ring:
             needed = f"{self.n:,} rows of a series are too few to show anything at level {self.settings.level:.3g}"
             null = replace(null, doubt=f"{needed}. Add rows, or raise --alpha.")
         return resample(null, draw, self.settings, len(self.offsets))
+
+
+def _swelling(features: Array) -> float:
+    """A lasting change shows in every shift too, which would hide it among many sub-tests.
+
+    So it is compared with what neighbouring stretches differ by, which one step hardly moves. That takes no notice of
+    where the tables meet, and so leaves the test as exact as it was.
+    """
+    starts = np.unique(np.arange(_STRETCHES) * len(features) // _STRETCHES)
+    means = np.add.reduceat(features, starts) / np.diff(starts, append=len(features))[:, None]
+    local = np.median(np.sum(np.diff(means, axis=0) ** 2, axis=1)) / 2
+    # What a long window's mean varies by, were it made of independent stretches.
+    long = np.sum(np.cumsum(means - means.mean(axis=0), axis=0) ** 2) * 6 / len(starts) ** 2
+    return max(float(long / (_CHANCE_SWELLING * local + 1e-3 * long + 1e-300)), 1.0)
 
 
 def shifts(test: CrossCovariance, settings: NullSettings) -> Resampled:
@@ -68,6 +85,8 @@ def shifts(test: CrossCovariance, settings: NullSettings) -> Resampled:
             tolerance=np.append(null.tolerance, test.statistic.tolerance(value, size)),
             reported_as=[*range(len(test.pairs)), 0],
         )
+    if test.two_sample:
+        null = replace(null, swelling=np.array([_swelling(x[i]) for i, _ in pairs]))
     ring = _Ring(n, not test.two_sample, settings)
     route = ordered_route(x, y, pairs, test.statistic, lambda rng, numbers: ring.partners(np.arange(n), numbers))
     return ring.resample(null, route.sampler(settings.seed))

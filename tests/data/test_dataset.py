@@ -21,6 +21,9 @@ RUNS = {
     "given": lambda data, **o: kerneltest.indep("a", "c", "b", data=data, rank=6, **o),
     "clusters": lambda data, **o: kerneltest.indep("a", "c", data=data, group="user", **o),
     "drift": lambda data, **o: kerneltest.drift(data, data.parent / "other.parquet", x="a,kind", **o),
+    "drift given": lambda data, **o: kerneltest.drift(data, data.parent / "other.parquet", "a,c", given="kind", **o),
+    "scan": lambda data, **o: kerneltest.scan(data, "a,c,kind", **o)[0],
+    "scan of clusters": lambda data, **o: kerneltest.scan(data, "a,c", group="user", **o)[0],
 }
 
 
@@ -63,7 +66,7 @@ def streaming(monkeypatch):
 @pytest.mark.parametrize("name", RUNS)
 def test_same_result_everywhere(folder, scheduler, streaming, name):
     expected = RUNS[name](folder / "whole.parquet")
-    assert expected.n + expected.n_dropped == ROWS + 9000 * (name == "drift")
+    assert expected.n + expected.n_dropped == ROWS + 9000 * name.startswith("drift")
     streaming()
     for result in (
         RUNS[name](folder / "parts"),

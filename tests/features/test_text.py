@@ -26,3 +26,10 @@ def test_text_kernels_count_substrings_and_words():
 def test_unspaced_scripts_share_characters_as_words():
     vectors = TextKernel(0).vectors(["我爱猫", "猫很好"])
     assert dot_products(vectors, vectors)[0, 1] == pytest.approx(1 / 3)
+
+
+@pytest.mark.parametrize("length", [0, 4, 10])
+def test_folded_texts_keep_their_dot_products(rng, length):
+    texts = [" ".join(f"w{word}" for word in rng.zipf(power, 3000)) for power in (1.2, 1.2, 1.5)] + [""]
+    exact, folded = (TextKernel(length, folded).vectors(texts) for folded in (False, True))
+    assert dot_products(folded, folded) == pytest.approx(dot_products(exact, exact), abs=0.02)

@@ -6,20 +6,19 @@ from kerneltest import InputError, drift
 from kerneltest.data.columns import NUMBER, Column, Rows
 from kerneltest.data.dataset import Dataset
 from kerneltest.methods.drift.extremes import find_extremes
-from kerneltest.report import words
 
 
 def test_drift_ranks_what_changed(samples):
     result = drift(samples / "orders_reference.csv", samples / "orders_today.csv")
     changed = {(test["kind"], test.get("column")) for test in result.details["subtests"] if test["changed"]}
-    assert changed == {("missing", "rating"), ("values", "amount"), ("joint", None)}
+    assert changed == {("missing", "rating"), ("values", "amount"), ("joint", None), ("learned", None)}
     assert list(result.details["left_out"]) == ["order"]
 
 
 def test_drift_finds_columns_shuffled_apart(rng):
     reference, current = rng.multivariate_normal([0, 0], [[1, 0.7], [0.7, 1]], (2, 1000))
     result = drift(reference, rng.permuted(current, axis=0))
-    assert [test["kind"] for test in result.details["subtests"] if test["changed"]] == ["joint"]
+    assert [test["kind"] for test in result.details["subtests"] if test["changed"]] == ["pair", "learned", "joint"]
     assert all(row["values"]["x0"] * row["values"]["x1"] < 0 for row in result.details["over_represented"])
 
 
@@ -101,11 +100,11 @@ def test_ignore_and_skip_are_checked(batches):
         ({"ignore": "dealy"}, "Did you mean 'delay'"),
         ({"ignore": "*"}, "all are ignored"),
         ({"skip": "shema"}, "one of joint"),
-        ({"skip": "joint,values,missing,extremes,schema"}, "no sub-test is left"),
+        ({"skip": "joint,values,missing,pair,learned,extremes,schema"}, "no sub-test is left"),
     ):
         with pytest.raises(InputError, match=message):
             drift(*batches, **options)
-    assert {test["kind"] for test in drift(*batches, skip=["joint"]).details["subtests"]} == {"values"}
+    assert {test["kind"] for test in drift(*batches, skip=["joint", "pair,learned"]).details["subtests"]} == {"values"}
 
 
 @pytest.mark.parametrize(
@@ -124,7 +123,7 @@ def test_absurd_values_are_found_and_shown(batches, value, count, options):
     result = drift(before, after, **options)
     assert result.reject and result.effect > 0.9 and changes(result) == [("extremes", "distance")]
     assert result.details["subtests"][0]["current"] == {"count": count, "value": value, "row": 701}
-    assert f"{value:,.0f} in row 701" in words.change(result.details["subtests"][0])
+    assert f"{value:,.0f} in row 701" in result.details["subtests"][0]["summary"]
     assert not drift(before, after, skip="extremes", **options).reject
 
 

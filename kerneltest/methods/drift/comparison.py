@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from kerneltest.data.columns import EMBEDDING, TEXT
 from kerneltest.data.dataset import Dataset
+from kerneltest.data.ties import Moves, with_moves
 from kerneltest.features.encoder import Encoder
 from kerneltest.methods.drift import learned
 from kerneltest.methods.drift.details import (
@@ -35,6 +36,7 @@ _LISTED_PAIRS = 3
 class Comparison:
     pooled: Dataset
     tables: Sequence[Dataset]
+    moves: Mapping[str, Moves]
     x: Sequence[str]
     gappy: Sequence[str]
     given: Sequence[str]
@@ -53,13 +55,20 @@ class Comparison:
         wanted = [Subject("values", name, [name], {(1,): 1}) for name in others if self.kinds & {"pair", "learned"}]
         return known | {part.column: part.encoder for part in self._parts(self.pooled, wanted)}
 
+    @cached_property
+    def _steadied(self) -> list[Dataset]:
+        """Both tables together, and each. Values that moved by a hair are put back, as `values` tells of that."""
+        tables = [self.pooled, *self.tables]
+        return [table.changed(partial(with_moves, self.moves)) for table in tables] if self.moves else tables
+
     def _pairs(self, encoders: Mapping[str, Encoder]) -> Pairs | None:
         if "pair" not in self.kinds or len(self.x) < 2 or min(table.n for table in self.tables) < _PAIRED_ROWS:
             return None
         flags = list(map(gap_name, self.gappy)) if "missing" in self.kinds else []
-        columns = fit_terms(self.pooled, [*self.x, *flags], encoders)
+        pooled, *tables = self._steadied
+        columns = fit_terms(pooled, [*self.x, *flags], encoders)
         owners = [plain_name(column.name) for column in columns]
-        return Pairs(self.pooled, self.tables, columns, owners) if len(set(owners)) > 1 else None
+        return Pairs(pooled, tables, columns, owners) if len(set(owners)) > 1 else None
 
     def run(self) -> list[Found]:
         wanted = subjects(self.pooled.sample, self.x, self.gappy, self.kinds)
@@ -81,12 +90,14 @@ class Comparison:
         if parts and isinstance(null.resamples, int) and shares[0] * null.level * (null.resamples + 1) < 1:
             # So few resamples need the whole level to reach it.
             shares = np.array([1.0, 0, 0])
-        found = kernel_tests(pooled, tables, parts, null, shares[0]) if parts else []
+        found = kernel_tests(pooled, tables, parts, self.moves, null, shares[0]) if parts else []
         if pairs and shares[1]:
             found += pairs.tested(shares[1], null.alpha)
         if shares[2]:
             inputs = {name: encoders.get(name) for name in self.x}
-            found.append(learned.learned_witness(pooled, tables, inputs, shares[2], null.alpha, null.seed))
+            found.append(
+                learned.learned_witness(self._steadied[0], self._steadied[1:], inputs, shares[2], null.alpha, null.seed)
+            )
         return found
 
     def _on_one_null(self, wanted: list[Subject], parts: list[Part], pairs: Pairs | None) -> list[Found]:
@@ -96,12 +107,12 @@ class Comparison:
         if not wanted + more:
             return []
         if products:
-            pooled, *tables = (own.changed(partial(with_products, products)) for own in (pooled, *tables))
+            pooled, *tables = (own.changed(partial(with_products, products, self.moves)) for own in (pooled, *tables))
             parts = [part.moved_to(pooled.sample) for part in parts]
         if self.given:
             found = tests_given(pooled, tables, wanted + more, self.given, self.features, self.null)
         else:
-            found = kernel_tests(pooled, tables, parts + self._parts(pooled, more), self.null, 1.0)
+            found = kernel_tests(pooled, tables, parts + self._parts(pooled, more), self.moves, self.null, 1.0)
         listed, paired = (
             found[: len(wanted)],
             sorted(zip(found[len(wanted) :], products.values()), key=_strongest_first),

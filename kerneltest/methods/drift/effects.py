@@ -1,12 +1,12 @@
 """How large each part's change is."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from kerneltest.data.columns import SOURCE, Array
 from kerneltest.data.dataset import Dataset
-from kerneltest.data.ties import slight_moves, with_moves
+from kerneltest.data.ties import Moves, with_moves
 from kerneltest.features.encoder import Features
 from kerneltest.methods.drift.parts import Part
 from kerneltest.statistics.covariance import CrossCovariance
@@ -41,15 +41,13 @@ def effects(
     tests: Sequence[CrossCovariance],
     samples: Sequence[Sequence[Features]],
     tables: Sequence[Dataset],
+    moves: Mapping[str, Moves],
 ) -> list[float]:
     """The largest scale's. Repeated values that moved by a hair are put back first, as ranks would magnify that."""
-    before, after = (table.sample for table in tables)
-    numbers = (name for name, column in before.columns.items() if column.numeric)
-    moves = {name: back for name in numbers if (back := slight_moves(before[name].values, after[name].values))}
     found = []
     for part, test, own in zip(parts, tests, samples):
         moved = moves.keys() & set(part.encoder.coordinates.names)
-        own = [own[0], part(with_moves(moves, after))] if moved else own
+        own = [own[0], part(with_moves(moves, tables[1].sample))] if moved else own
         sizes, values = [len(rows) for rows in own] if moved else [table.n for table in tables], [0.0]
         for (scale, _), matrix in zip(test.pairs, test.matrices):
             gap = own[1].rows(scale).mean(axis=0) - own[0].rows(scale).mean(axis=0) if moved else matrix[:, 0]

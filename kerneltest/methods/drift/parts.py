@@ -9,6 +9,7 @@ import numpy as np
 from kerneltest.data.columns import CATEGORY, NUMBER, SOURCE, Array, Column, Rows
 from kerneltest.data.dataset import Dataset
 from kerneltest.data.parallel import thread_map
+from kerneltest.data.ties import Moves, with_moves
 from kerneltest.features.encoder import LINEAR, QUADRATIC, Encoder, Features, ScaleWeights, scale_weights
 from kerneltest.features.fitting import fit_encoder
 from kerneltest.methods.drift.details import gap_name
@@ -71,8 +72,11 @@ def table_label(current_share: float, rows: Rows) -> Features:
     return Features([np.array([[-1 / (1 - current_share)], [1 / current_share]])], rows[SOURCE].values)
 
 
-def with_products(products: Mapping[str, Product], rows: Rows) -> Rows:
-    return Rows(rows.columns | {name: Column(name, NUMBER, own(rows)) for name, own in products.items()}, rows.position)
+def with_products(products: Mapping[str, Product], moves: Mapping[str, Moves], rows: Rows) -> Rows:
+    steadied = with_moves(moves, rows)
+    return Rows(
+        rows.columns | {name: Column(name, NUMBER, own(steadied)) for name, own in products.items()}, rows.position
+    )
 
 
 @dataclass(frozen=True)

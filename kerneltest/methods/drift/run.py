@@ -8,6 +8,7 @@ import numpy as np
 
 from kerneltest.data.columns import EMBEDDING, NUMBER, TEXT, Array, Column, Rows
 from kerneltest.data.dataset import Dataset
+from kerneltest.data.ties import slight_moves
 from kerneltest.errors import InputError
 from kerneltest.methods.drift.comparison import Comparison
 from kerneltest.methods.drift.details import (
@@ -82,7 +83,9 @@ def drift(
     tables = [table.changed(partial(annotated, source, flagged)) for source, table in enumerate((data, current))]
     pooled = replace(tables[0].followed_by(tables[1], null.seed), notes=list(data.notes))
     gappy = [name for name in flagged if name not in given]
-    found = Comparison(pooled, tables, x, gappy, given, kinds, features, null).run()
+    numbers = (name for name in x if pooled.sample[name].numeric)
+    moves = {n: back for n in numbers if (back := slight_moves(data.sample[n].values, current.sample[n].values))}
+    found = Comparison(pooled, tables, moves, x, gappy, given, kinds, features, null).run()
     samples, tested = [table.sample for table in tables], list(found)
     if given and found:
         samples, found = at_a_common_mix(samples, found, null.seed)

@@ -1,6 +1,6 @@
 """Each kind of sub-test that `drift` runs, with its line in the result."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -10,6 +10,7 @@ from kerneltest.data.columns import SOURCE, Array, Rows
 from kerneltest.data.dataset import Dataset
 from kerneltest.data.moments import Units
 from kerneltest.data.parallel import thread_map
+from kerneltest.data.ties import Moves
 from kerneltest.data.units import UNITS, KeyRanges
 from kerneltest.methods.drift.details import Schema, schema_rows
 from kerneltest.methods.drift.effects import effects, table_samples
@@ -44,7 +45,12 @@ def table_units(pooled: Dataset, tables: Sequence[Dataset], clusters: bool) -> U
 
 
 def kernel_tests(
-    pooled: Dataset, tables: Sequence[Dataset], parts: Sequence[Part], null: NullSettings, share: float
+    pooled: Dataset,
+    tables: Sequence[Dataset],
+    parts: Sequence[Part],
+    moves: Mapping[str, Moves],
+    null: NullSettings,
+    share: float,
 ) -> list[Found]:
     """Together they have this share of the level."""
     hypotheses = [
@@ -56,7 +62,9 @@ def kernel_tests(
     family = Family(tests, replace(null, alpha=null.alpha * share), list(shares([part.kind for part in parts])))
     samples = list(thread_map(lambda part: table_samples(part, pooled, tables), parts))
     best, scale = family.locate(family.decision.scale)
-    figures = zip(family.pvalues(), np.minimum(family.adjusted / share, 1), effects(parts, tests, samples, tables))
+    figures = zip(
+        family.pvalues(), np.minimum(family.adjusted / share, 1), effects(parts, tests, samples, tables, moves)
+    )
     found = []
     for index, (part, test, own, (pvalue, adjusted, effect)) in enumerate(zip(parts, tests, samples, figures)):
         row = subtest_row(part.kind, pvalue, adjusted, effect, null.alpha)
