@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kerneltest.data.columns import CATEGORY, NUMBER, TEXT, Array
+from kerneltest.history.scores import quantile
 from kerneltest.history.summary import GAPS, MOST_REPEATED, QUANTILES, ColumnSpec, ColumnSummary, Summary, label_hashes
 
 # A number's ranks are spread over this many overlapping bins: features of a triangular kernel.
@@ -49,9 +50,7 @@ def _per(variance: float, counts: Array) -> Array:
 
 
 def _median(values: Array) -> Array:
-    """Along the first axis. NumPy's own takes five times as long on so few values, and a backtest needs many."""
-    ordered = np.sort(values, axis=0)
-    return (ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]) / 2
+    return quantile(values.T, 0.5)
 
 
 def _gap(values: Array, known: Array) -> Array:
@@ -153,7 +152,7 @@ def _numbers(name: str, summaries: Sequence[ColumnSummary], counts: Array, of: s
     for label, ends, sign in (("least", least, -1), ("greatest", greatest, 1)):
         far = np.log(np.maximum(sign * (np.nan_to_num(ends) - middle), 0) / spread + 1)
         # A larger batch reaches further: in a heavy tail, as the root of its rows.
-        points = far - np.log(np.maximum(counts / np.quantile(counts, 0.75), 1)) / 2 if counts.all() else far
+        points = far - np.log(np.maximum(counts / quantile(counts, 0.75), 1)) / 2 if counts.all() else far
         effect = 1 - float(np.exp(-max(float(_gap(far, counts)), 0)))
         yield Aspect(
             "extremes",
@@ -181,7 +180,7 @@ def _repeats(name: str, summaries: Sequence[ColumnSummary], counts: Array) -> It
     shares = np.array(list(found.values()))
     # Whichever value it is: where some value or other often stands out, as in readings of the weather, that is usual.
     again = np.arcsin(np.sqrt(np.maximum(shares - 1 / np.maximum(counts, 1), 0)))
-    rises = again - np.quantile(again, 0.75, axis=1)[:, None]
+    rises = again - quantile(again, 0.75)[:, None]
     risen = int(np.argmax(rises[:, -1]))
     aspect = _share("repeats", (name,), f"the value {list(found)[risen]:.10g}", shares[risen], counts, rising=True)
     yield replace(aspect, points=np.maximum(rises.max(axis=0), 0)[:, None])

@@ -30,9 +30,15 @@ _TAIL, _DISTRUSTED, _FAR_EXCESS = 1 / 3, 0.06, 4
 _STEADY_SLOPE, _PRIOR_BATCHES = 0.25, 1
 
 
+def quantile(values: Array, share: float) -> Array:
+    """Along the last axis. NumPy's own takes five times as long on so few values, and a backtest needs many."""
+    ordered, (below, part) = np.sort(values), divmod(share * (values.shape[-1] - 1), 1)
+    return (1 - part) * ordered[..., int(below)] + part * ordered[..., int(below) + bool(part)]
+
+
 def _spread_out(found: Array, edge: Array) -> Array:
     """In many coordinates all distances are much alike, so that a little more than usual is already a lot."""
-    middle, usual = np.quantile(found, [0.5, _USUAL], axis=1)[..., None]
+    middle, usual = quantile(found, 0.5)[:, None], quantile(found, _USUAL)[:, None]
     closeness = np.clip(middle / (usual + 1e-300), _MIDDLE, _MIDDLE ** (1 / _MOST_POWER))
     relative = found / np.maximum(np.maximum(usual, edge), _LEAST_USUAL)
     # Far out, a distance means as much as in one coordinate.
@@ -45,7 +51,7 @@ def scores(values: Array, noise: Array, floor: Array) -> tuple[Array, Array]:
     `noise` is each value's sampling variance, infinite where there is none. `floor` is the least distance that counts.
     """
     known = np.isfinite(noise)
-    typical = np.median(np.where(known, noise, np.max(noise, axis=1, where=known, initial=0)[:, None]), axis=1)[:, None]
+    typical = quantile(np.where(known, noise, np.max(noise, axis=1, where=known, initial=0)[:, None]), 0.5)[:, None]
     weights = 1 / (noise + typical + 1e-300)
     weights = weights / (weights.max(axis=1, keepdims=True) + 1e-300)
     noise, values = np.where(known, noise, 0), np.where(known[..., None], values, 0)
@@ -54,7 +60,7 @@ def scores(values: Array, noise: Array, floor: Array) -> tuple[Array, Array]:
         offsets = np.where(known[..., None], values - centre[:, None], 0)
         squares = np.sum(offsets**2, axis=2)
         if trimming:
-            weights = weights * (squares * weights <= np.quantile(squares * weights, 0.85, axis=1)[:, None])
+            weights = weights * (squares * weights <= quantile(squares * weights, 0.85)[:, None])
     reach = _NOISE_OF_ONE if values.shape[2] == 1 else _NOISE_OF_SEVERAL
     # As a neighbour, a batch stands only as far from the centre as its own noise cannot explain (James and Stein).
     kept = np.clip(1 - reach * noise / (squares + 1e-300), 0, 1)
@@ -66,17 +72,17 @@ def scores(values: Array, noise: Array, floor: Array) -> tuple[Array, Array]:
     borrowed = np.take_along_axis((kept * noise)[:, None], nearest, 2).mean(axis=2) / _NEIGHBOURS
     chance = reach * (noise + borrowed + 2 * typical / values.shape[1])
     # Rows need not be drawn at random: a panel has the same members every time, and some columns never have a gap.
-    chance *= np.clip(_STEADIER * np.quantile(squares / (chance + 1e-300), _USUAL, axis=1), _LEAST_NOISE, 1)[:, None]
-    between = np.maximum(np.quantile(distance**2 - chance, _USUAL, axis=1), floor**2)
+    chance *= np.clip(_STEADIER * quantile(squares / (chance + 1e-300), _USUAL), _LEAST_NOISE, 1)[:, None]
+    between = np.maximum(quantile(distance**2 - chance, _USUAL), floor**2)
     # On a line, neighbours lie much closer than batches vary, so the unit is at least their variance.
-    between = np.maximum(between, np.median(2 * squares - reach / 2 * noise, axis=1) * (values.shape[2] == 1))
+    between = np.maximum(between, quantile(2 * squares - reach / 2 * noise, 0.5) * (values.shape[2] == 1))
     # On a trend, each new batch lies at the edge, with neighbours on one side only. The later ones show how far off.
     later = slice(values.shape[1] // 2, None)
     earlier = np.where(np.tri(values.shape[1], k=-1, dtype=bool)[later], distances[:, later], np.inf)
     edge = np.sqrt(np.partition(earlier, _NEIGHBOURS - 1, axis=2)[..., :_NEIGHBOURS]).mean(axis=2)
-    between = np.maximum(between, np.quantile(edge**2 - chance[:, later], _USUAL_EDGE, axis=1))
+    between = np.maximum(between, quantile(edge**2 - chance[:, later], _USUAL_EDGE))
     unit = np.sqrt(between[:, None] + chance + 1e-300)
-    found, edge = distance / unit * known, np.quantile(edge / unit[:, later], _USUAL_EDGE, axis=1)[:, None]
+    found, edge = distance / unit * known, quantile(edge / unit[:, later], _USUAL_EDGE)[:, None]
     return _spread_out(found, edge) if values.shape[2] > 1 else found, offsets[..., 0] > 0
 
 

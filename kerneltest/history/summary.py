@@ -278,7 +278,7 @@ def _within(
 
 
 def _short(value: float) -> float:
-    return int(value) if value % 1 == 0 and abs(value) < 1e15 else float(f"{value:.7g}")
+    return int(value) if value.is_integer() and abs(value) < 1e15 else float(f"{value:.7g}")
 
 
 def summarise(name: str, tally: Tally, specs: Mapping[str, ColumnSpec], pairs: Sequence[Sequence[str]]) -> Summary:
