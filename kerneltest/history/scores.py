@@ -33,7 +33,8 @@ _STEADY_SLOPE, _PRIOR_BATCHES = 0.25, 1
 def quantile(values: Array, share: float) -> Array:
     """Along the last axis. NumPy's own takes five times as long on so few values, and a backtest needs many."""
     ordered, (below, part) = np.sort(values), divmod(share * (values.shape[-1] - 1), 1)
-    return (1 - part) * ordered[..., int(below)] + part * ordered[..., int(below) + bool(part)]
+    low, high = ordered[..., int(below)], ordered[..., int(below) + bool(part)]
+    return low + part * (high - low)
 
 
 def _spread_out(found: Array, edge: Array) -> Array:
