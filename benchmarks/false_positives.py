@@ -57,6 +57,15 @@ FAMILIES = {
     "gamma(shape=2,rate=1)": lambda rng, n: rng.gamma(2, size=n),
     "beta(a=2,b=3)": lambda rng, n: rng.beta(2, 3, n),
     "uniform(low=0,high=1)": lambda rng, n: rng.random(n),
+    "weibull(shape=1.5,scale=1)": lambda rng, n: rng.weibull(1.5, n),
+    "pareto(shape=2,scale=1)": lambda rng, n: 1 + rng.pareto(2, n),
+    "gumbel(loc=0,scale=1)": lambda rng, n: rng.gumbel(size=n),
+    "gev(shape=0.2,loc=0,scale=1)": lambda rng, n: (rng.exponential(size=n) ** -0.2 - 1) / 0.2,
+    "poisson(mean=3)": lambda rng, n: rng.poisson(3, n),
+    "negbinom(mean=3,size=2)": lambda rng, n: rng.negative_binomial(2, 0.4, n),
+    "binomial(n=10,p=0.4)": lambda rng, n: rng.binomial(10, 0.4, n),
+    "geometric(p=0.3)": lambda rng, n: rng.geometric(0.3, n),
+    "scipy:rayleigh(loc=0,scale=1)": lambda rng, n: rng.rayleigh(size=n),
     "gmm(weights=[0.4,0.6],means=[3,0],sds=1)": lambda rng, n: rng.standard_normal(n) + 3 * (rng.random(n) < 0.4),
 }
 
@@ -85,6 +94,36 @@ def _given(shape, n, rng):
 def _chain(sampler, rng, **keywords):
     draws = sampler(rng, 500)
     return plain(draws, score=-draws, **keywords)
+
+
+def _forecast(model, rng, **keywords):
+    table = pd.DataFrame({"mean": np.exp(rng.standard_normal(300)), "sd": rng.uniform(0.5, 2, 300)})
+    noise = rng.standard_normal(300) * (table["sd"] if "@sd" in model else 1)
+    table["y"] = rng.poisson(table["mean"]) if "poisson" in model else table["mean"] + noise
+    return plain("y", model, data=table, **keywords)
+
+
+def _uneven(kind, n, rng):
+    degrees = rng.normal(67, 3.6, n)
+    whole, few = degrees.round(), rng.random(n) < 0.01
+    rounded = {
+        "1% to half units": np.where(few, (2 * degrees).round() / 2, whole),
+        "converted and rounded again": ((whole - 32) / 1.8).round(1),
+        "1% filled with the mean": np.where(few, whole.mean(), whole),
+        "three significant digits": [float(f"{value:.3g}") for value in degrees + 33],
+    }
+    return plain(rounded[kind], "normal")
+
+
+def _saved(draw, family, rng):
+    return plain(draw(rng, 2000), kerneltest.gof(draw(rng, 200), family, resamples=19).details["model"])
+
+
+def _chains(count, width, rng):
+    mixing = np.linalg.cholesky(0.6 + 0.4 * np.eye(width))
+    white = np.vstack([np.column_stack([metropolis(rng, 500) for _ in range(width)]) for _ in range(count)])
+    group = np.repeat(np.arange(count), 500)
+    return plain(white @ mixing.T, score=-white @ np.linalg.inv(mixing), group=group, rows="series")
 
 
 def _split(sizes, rng):
@@ -170,6 +209,40 @@ def cases():
         found[f"gof: {family}, fitted, rounded to 0.1, n = 500"] = Case(
             partial(_sample, draw, 500, family), kerneltest.gof
         )
+    found["gof: categorical, fixed, n = 100"] = Case(
+        lambda rng: plain(rng.choice(list("abc"), 100, p=[0.7, 0.25, 0.05]), "categorical(a=0.7,b=0.25,c=0.05)"),
+        kerneltest.gof,
+    )
+    for spec in ("normal(mean=1,sd=2)", "gamma(shape=2,rate=1)", "negbinom(mean=3,size=2)", "uniform(low=0,high=1)"):
+        family = spec.partition("(")[0]
+        found[f"gof: {family}, fitted, n = 5000"] = Case(partial(_sample, FAMILIES[spec], 5000, family), kerneltest.gof)
+        found[f"gof: {family}, saved from 200 rows, n = 2000"] = Case(
+            partial(_saved, FAMILIES[spec], family), kerneltest.gof
+        )
+    columns = lambda rng, n: rng.standard_normal((n, 2))  # noqa: E731
+    found["gof: two normal columns, saved from 200 rows, n = 2000"] = Case(
+        partial(_saved, columns, "normal"), kerneltest.gof, 300
+    )
+    for model in ("normal(mean=@mean,sd=@sd)", "normal(mean=@mean)", "poisson(mean=@mean)"):
+        found[f"gof: {model}, n = 300"] = Case(partial(_forecast, model), kerneltest.gof)
+    found["gof: normal(mean=@mean), --given, n = 300"] = Case(
+        partial(_forecast, "normal(mean=@mean)", given="sd"), kerneltest.gof
+    )
+    for kind in (
+        "1% to half units",
+        "converted and rounded again",
+        "1% filled with the mean",
+        "three significant digits",
+    ):
+        found[f"gof: normal, fitted, whole units, {kind}, n = 1000".replace("whole units, three", "three")] = Case(
+            partial(_uneven, kind, 1000), kerneltest.gof
+        )
+    for count, width in ((2, 1), (3, 1), (4, 1), (4, 5)):
+        name = f"gof: {count} Metropolis chains of 500, {width} parameter" + "s" * (width > 1)
+        found[name] = Case(partial(_chains, count, width), kerneltest.gof, 1000 if width == 1 else 300)
+    found["gof: 31 normal columns, by their score, n = 500"] = Case(
+        lambda rng: plain(x := rng.standard_normal((500, 31)), score=-x), kerneltest.gof, 300
+    )
     found["gof: AR(0.9) chain, n = 500"] = Case(partial(_chain, autoregressive), kerneltest.gof)
     found["gof: Metropolis chain, n = 500"] = Case(partial(_chain, metropolis), kerneltest.gof)
     for label, sizes in (("all independent", (1, 1, 1)), ("x, y dependent", (2, 1)), ("a 2|2 split", (2, 2))):

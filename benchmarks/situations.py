@@ -37,6 +37,10 @@ FAMILIES = {
     "gamma": (stats.gamma(2), "shape=2,rate=1"),
     "exponential": (stats.expon(), "rate=1"),
     "beta": (stats.beta(2, 3), "a=2,b=3"),
+    "weibull": (stats.weibull_min(1.5), "shape=1.5,scale=1"),
+    "gumbel": (stats.gumbel_r(), "loc=0,scale=1"),
+    "poisson": (stats.poisson(6), "mean=6"),
+    "negbinom": (stats.nbinom(4, 0.3), "n=4,p=0.3"),
 }
 
 
@@ -262,7 +266,7 @@ def _gof(rng, n, planted):
     # Two narrow humps in place of one.
     latent = np.sign(latent) + 0.15 * layout.latent(latent.shape[1]) if planted else latent
     values = law.ppf(special.ndtr(latent.clip(-7, 7)))
-    if rng.random() < 0.3:
+    if rng.random() < 0.3 and hasattr(law.dist, "pdf"):
         step = law.std() * log_uniform(rng, 0.003, 0.1)
         values = np.round(values / step) * step
     table = layout.table({f"x{i}": own for i, own in enumerate(values.T)})

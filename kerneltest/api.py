@@ -16,7 +16,7 @@ from kerneltest.history.baseline import Baseline
 from kerneltest.io.sources.frames import are_names, gather, with_values
 from kerneltest.methods.drift.details import DriftDetails
 from kerneltest.methods.fsic.details import FsicDetails
-from kerneltest.methods.gof.details import GofDetails
+from kerneltest.methods.gof.details import GofDetails, Ranking
 from kerneltest.methods.history.details import Backtest
 from kerneltest.methods.indep.details import IndepDetails
 from kerneltest.methods.interaction.details import InteractionDetails
@@ -30,7 +30,14 @@ class ArrowStream(Protocol):
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
 
 
+class Distribution(Protocol):
+    """One of scipy.stats."""
+
+    def cdf(self, x: Any, /, *parameters: Any) -> Any: ...
+
+
 FilePath: TypeAlias = str | os.PathLike[str]
+ModelSpec: TypeAlias = FilePath | Mapping[str, Any] | Distribution
 Columns: TypeAlias = str | Sequence[str]
 Values: TypeAlias = ArrayLike | pd.DataFrame | ArrowStream | Columns
 Table: TypeAlias = FilePath | pd.DataFrame | ArrowStream | Mapping[str, ArrayLike] | ArrayLike
@@ -267,10 +274,12 @@ def interaction(
 @_command
 def gof(
     x: Values,
-    model: FilePath | Mapping[str, Any] | Callable[[Any], ArrayLike] | None = None,
+    model: ModelSpec | Callable[[Any], ArrayLike] | None = None,
     score: Values | Callable[[Any], ArrayLike] | None = None,
     *,
     data: Table | None = None,
+    given: Values | None = None,
+    log_density: bool | Callable[[Any], ArrayLike] = False,
     method: Literal["auto", "ksd", "mmd"] = "auto",
     bounds: Mapping[str, tuple[float | None, float | None] | str] | Columns | None = None,
     save_model: FilePath | None = None,
@@ -289,6 +298,7 @@ def gof(
     resamples: Resamples = "auto",
     exact: bool = False,
     rank: int | None = None,
+    scheduler: str | None = None,
     as_: Kinds | None = None,
     sep: str | None = None,
     decimal: Literal[".", ","] | None = None,
@@ -302,19 +312,22 @@ def gof(
     Parameters
     ----------
     x : array, Series or DataFrame
-        Numeric columns. With `data`, column names or globs.
-    model : str or path, optional
-        A family such as "normal" or "t(df=5)", whose other parameters are fitted, or a model file.
+        The columns that the model describes. With `data`, column names or globs.
+    model : str, path or distribution, optional
+        A family such as "normal", "t(df=5)" or "poisson(mean=@forecast)", whose other parameters are fitted; a model
+        file; or a distribution of scipy.stats, frozen or not.
     score : array or function, optional
         In place of `model`, the gradient of the log density: its values at the rows, or a function from an
-        (n, d) array to them.
+        (n, d) array to them. Or give `log_density` a function of such an array, or of one row.
     data : path, address, DataFrame or Arrow stream, optional
-        The table that holds the columns.
+        The table that holds the columns. A large file is streamed.
+    given : array, Series or DataFrame, optional
+        Also test whether the errors depend on these columns.
 
     Returns
     -------
     Result
-        `details` holds the fitted `model` and the `worst_regions`.
+        `details` holds the fitted `model`, the `findings` and the `worst_regions`.
 
     Other Parameters
     ----------------
@@ -330,11 +343,70 @@ def gof(
     >>> kerneltest.gof(np.random.default_rng(0).exponential(size=400), "normal").verdict
     'rejected'
     """
-    if callable(score) and model is None:
-        model, score = score, None
+    if sum(own is not None for own in (model, score)) + callable(log_density) > 1:
+        raise InputError("gof needs one of model, score and a log_density function, and no more.")
+    if callable(log_density):
+        model, log_density = log_density, True
     elif callable(score):
-        raise InputError("gof needs either model or score, and not both.")
+        model, score = score, None
     return _on_variables("gof", locals())
+
+
+@_command
+def fit(
+    x: Values,
+    model: ModelSpec | Sequence[ModelSpec] | None = None,
+    *,
+    data: Table | None = None,
+    save_model: FilePath | None = None,
+    alpha: float = 0.05,
+    rows: RowOrder = "auto",
+    time: Values | None = None,
+    group: Values | None = None,
+    plot: FilePath | None = None,
+    seed: int = 0,
+    resamples: Resamples = "auto",
+    scheduler: str | None = None,
+    as_: Kinds | None = None,
+    sep: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+    date_order: Literal["dmy", "mdy"] | None = None,
+    header_row: int | None = None,
+    encoding: str = "utf-8",
+    quoting: Quoting = "auto",
+) -> Ranking:
+    """Rank models of one column by AIC, and test each one's fit.
+
+    Parameters
+    ----------
+    x : array or Series
+        The column. With `data`, its name.
+    model : one model or a list of them, optional
+        As for `gof`. By default, every family that suits the column.
+    data : path, address, DataFrame or Arrow stream, optional
+        The table that holds the column.
+
+    Returns
+    -------
+    Results
+        One for each model, the best first, with `model`, `aic` and `pvalue_against_best` in its `details`. `unfitted`
+        lists the others, each with its reason. `save_model` writes the best.
+
+    Other Parameters
+    ----------------
+    {options}
+
+    References
+    ----------
+    Akaike (1974); Vuong (1989).
+
+    Examples
+    --------
+    >>> import numpy as np, kerneltest
+    >>> kerneltest.fit(np.random.default_rng(0).lognormal(size=400), ["gamma", "lognormal"])[0].details["spec"]
+    'lognormal'
+    """
+    return _on_variables("fit", locals())
 
 
 @_command

@@ -7,6 +7,7 @@ from typing import Any
 from kerneltest import values
 from kerneltest.errors import InputError, quoted, suggestion
 from kerneltest.settings import (
+    CandidateSettings,
     FeatureSettings,
     GateSettings,
     HistorySettings,
@@ -42,7 +43,8 @@ class Command:
     help: str
     example: str
     variables: Sequence[Variable]
-    # In `kerneltest.methods`. It is passed what the loader returns, `method`, `features`, `null` and `own_settings`.
+    # In `kerneltest.methods`. It is passed what the loader returns, `own_settings`, and those of `method`, `features`
+    # and `null` that it takes.
     function: str
     # What a rejection shows, and what was looked for.
     finding: str = "the variables are dependent"
@@ -53,11 +55,13 @@ class Command:
     loader: str = "load:load_variables"
     # The choices for --method, the default first.
     methods: Sequence[str] = ()
-    # Whether it returns Results, and reads the order of the rows for each of them itself.
-    many_results: bool = False
+    # Whether its method reads the order of the rows itself, and whether a --group may be chains, each a series.
+    reads_order: bool = False
+    takes_chains: bool = False
     # Whether it compares whole batches, and so needs neither the options for features nor the order of the rows.
     on_batches: bool = False
-    # Those under `history` go to the loader.
+    # The group that its loader is given, and those that its method is.
+    loader_settings: type[Settings] | None = None
     own_settings: Mapping[str, type[Settings]] = field(default_factory=dict)
     # Shared options that it does not take, and those for which it has other defaults.
     without: Sequence[str] = ("save_model", "save")
@@ -69,7 +73,7 @@ class Command:
         if self.methods:
             choices = values.choice(*self.methods)
             found["method"] = Option(self.methods[0], choices, "|".join(self.methods), "The statistic.")
-        for group in (*self.own_settings.values(), *_SHARED):
+        for group in (*filter(None, [self.loader_settings]), *self.own_settings.values(), *_SHARED):
             found |= {name: option for name, option in group.options().items() if name not in self.without}
         return found | {name: replace(found[name], default=value) for name, value in self.defaults.items()}
 
@@ -83,15 +87,19 @@ class Command:
             except ValueError as error:
                 raise InputError(f"{flag_of(name)} must be {error}, not {quoted(value)}.") from None
         if not self.on_batches:
-            _check_combinations(chosen)
-            chosen["rows"] = "clusters" if chosen["group"] else "series" if chosen["time"] else chosen["rows"]
+            chained = self.takes_chains and chosen["rows"] == "series"
+            _check_combinations(chosen | ({"rows": "auto"} if chained else {}))
+            chosen["rows"] = (
+                "clusters" if chosen["group"] and not chained else "series" if chosen["time"] else chosen["rows"]
+            )
 
         def settings(group: type[Settings]) -> Any:
             return group(**{item.name: chosen[item.name] for item in fields(group) if item.name in chosen})
 
         own = {key: settings(group) for key, group in self.own_settings.items()}
         own |= {"method": chosen["method"]} if self.methods else {}
-        request = Request(self, self._column_lists(variables), own, *map(settings, _SHARED))
+        loading = [settings(self.loader_settings)] if self.loader_settings else []
+        request = Request(self, self._column_lists(variables), loading, own, *map(settings, _SHARED))
         if chosen.get("resamples", "auto") != "auto":
             request.null.require_reach(chosen["resamples"])
         return request
@@ -134,6 +142,8 @@ class Request:
     command: Command
     # Names and globs for each variable.
     variables: Mapping[str, Sequence[str]]
+    # None or one group.
+    loader_settings: Sequence[Any]
     own_settings: Mapping[str, Any]
     gate: GateSettings
     outputs: OutputSettings
@@ -153,7 +163,11 @@ def _check_combinations(chosen: Mapping[str, Any]) -> None:
         )
     if chosen["time"] and chosen["rows"] == "independent":
         raise InputError("--time makes the rows a series, against --rows independent. Give one of them.")
-    if chosen["null"] == "asymptotic" and chosen["resamples"] != "auto" and chosen.get("method") not in ("coco", "rdc"):
+    if (
+        chosen.get("null") == "asymptotic"
+        and chosen["resamples"] != "auto"
+        and chosen.get("method") not in ("coco", "rdc")
+    ):
         raise InputError("--resamples is not used with --null asymptotic. Leave it out.")
 
 
@@ -205,21 +219,40 @@ _LISTED = [
         "gof",
         """Do these columns follow a model?
 
-        Families: normal, t, logistic, laplace, lognormal, exponential, gamma, beta, uniform, gmm(k=2).
-        Parameters that you give are fixed, as in "t(df=5)"; the others are fitted.""",
+        Families: normal, t, logistic, laplace, gumbel, gev, uniform, gmm(k=2), lognormal, exponential, gamma, weibull,
+        pareto, beta, poisson, negbinom, binomial, geometric, categorical(a=0.3,b=0.7), and scipy:NAME.
+
+        Parameters that you give are fixed, as in "t(df=5)", or come from a column, as in "normal(mean=@forecast)".
+        The others are fitted.""",
         "sample_data/waits.csv --x minutes --model gamma",
         [
             Variable("x", "The columns that the model describes."),
             Variable("score", "Columns that hold the gradient of the log density.", required=False, tested=False),
+            Variable("given", "Also ask whether the errors depend on these columns.", required=False, tested=False),
         ],
         "gof.run:gof",
         finding="the data departs from the model",
         sought="a departure from the model",
-        loader="load:load_columns",
+        loader="modelled:load_model",
         methods=("auto", "ksd", "mmd"),
-        own_settings={"target": ModelSettings},
-        without=("save", "text_kernel", "features", "scheduler"),
+        reads_order=True,
+        takes_chains=True,
+        loader_settings=ModelSettings,
+        without=("save", "text_kernel", "features"),
         defaults={"kernel": "imq", "scale": "standard"},
+    ),
+    Command(
+        "fit",
+        """Which model fits this column best?
+
+        Ranks models by AIC, tests each one's fit, and says which are really worse than the best.""",
+        "sample_data/waits.csv --x minutes",
+        [Variable("x", "The column.")],
+        "gof.ranking:fit",
+        loader="modelled:load_candidates",
+        reads_order=True,
+        loader_settings=CandidateSettings,
+        without=("save", "fail_if", "min_effect", "null", *FeatureSettings.options()),
     ),
     Command(
         "drift",
@@ -255,7 +288,7 @@ _LISTED = [
         ],
         "scan.run:scan",
         loader="load:load_pairs",
-        many_results=True,
+        reads_order=True,
     ),
     Command(
         "baseline",
@@ -267,7 +300,7 @@ _LISTED = [
         "history.learn:learn",
         loader="batches:load_history",
         on_batches=True,
-        own_settings={"history": HistorySettings},
+        loader_settings=HistorySettings,
         without=(*_ABOUT_ROWS, "alpha", "seed", "fail_if", "min_effect", "plot"),
     ),
     Command(
@@ -280,7 +313,8 @@ _LISTED = [
         "history.backtest:backtest",
         loader="batches:load_history",
         on_batches=True,
-        own_settings={"history": HistorySettings, "replay": ReplaySettings, "choice": SubtestSettings},
+        loader_settings=HistorySettings,
+        own_settings={"replay": ReplaySettings, "choice": SubtestSettings},
         without=(*_ABOUT_ROWS, "save", "extend"),
     ),
 ]

@@ -25,7 +25,7 @@ from kerneltest.settings import ReadSettings
 from kerneltest.writing import check_outputs
 
 FORMAT_VERSION = 1
-_TESTS = [name for name, command in COMMANDS.items() if not command.on_batches]
+_TESTS = [name for name, command in COMMANDS.items() if "fail_if" in command.options and not command.on_batches]
 
 
 @dataclass(frozen=True)

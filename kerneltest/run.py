@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
+from inspect import signature
 from pkgutil import resolve_name
 from typing import Any
 
@@ -23,6 +24,7 @@ from kerneltest.io.sources.baseline import BaselineSource
 from kerneltest.models.lookup import check_model, model_files
 from kerneltest.ordering.ways import in_each_way
 from kerneltest.result import Result, Results
+from kerneltest.settings import ModelSettings
 from kerneltest.writing import check_outputs, write_whole
 
 Outcome = Result | Results | Baseline
@@ -34,18 +36,20 @@ def validate(request: Request) -> None:
     text_kernels(request.features.text_kernel)
     if request.outputs.plot:
         require("matplotlib", "plot", "--plot")
-    if target := request.own_settings.get("target"):
-        check_model(target.model, request.variables["x"], "score" in request.variables, request.outputs.save_model)
+    for target in (own for own in request.loader_settings if isinstance(own, ModelSettings)):
+        variables, save_as = request.variables, request.outputs.save_model
+        check_model(target.model, variables["x"], "score" in variables, target.log_density, save_as)
 
 
 def input_files(request: Request, tables: Sequence[Any]) -> list[Any]:
-    target = request.own_settings.get("target")
     paths = (path for table in tables if isinstance(table, str | os.PathLike) for path in local_paths(table))
-    return [*paths, *model_files(target and target.model)]
+    named = (getattr(own, "model", None) for own in request.loader_settings)
+    specs = (spec for own in named for spec in (own if isinstance(own, list) else [own]))
+    return [*paths, *(path for spec in specs for path in model_files(spec))]
 
 
 def output_files(request: Request) -> list[str]:
-    outputs, extended = request.outputs, getattr(request.own_settings.get("history"), "extend", None)
+    outputs, extended = request.outputs, getattr(next(iter(request.loader_settings), None), "extend", None)
     saved = outputs.save or (os.fspath(extended) if isinstance(extended, str | os.PathLike) else None)
     if saved and Address.of(saved):
         raise InputError(f"a baseline is written to this machine, not to {saved}. Name a file with --save.")
@@ -63,9 +67,8 @@ def run(request: Request, tables: Mapping[str, Any]) -> Outcome:
 
 def _on_rows(request: Request, method: Callable[..., Any], loaded: Mapping[str, Any]) -> Any:
     check_settings_fit(loaded["data"], request.features)
-    method = partial(method, features=request.features)
-    if request.command.many_results:
-        return method(null=request.null)
+    if request.command.reads_order:
+        return method()
     tables = [value for value in loaded.values() if isinstance(value, Dataset)]
     tested = [names for key, names in loaded.items() if request.command.tests(key)]
     return in_each_way(lambda data, null: method(data=data, null=null), tables, tested, request.null)
@@ -78,28 +81,29 @@ def run_on(request: Request, sources: Sequence[Source]) -> Outcome:
         command = AGAINST_BASELINE
     unused = (name for name in TEXT_OPTIONS if not any(name in source.takes for source in sources))
     reading.refuse("without a CSV file", *unused)
-    own = dict(request.own_settings)
-    cutting = [own.pop("history")] if "history" in own else []
     with ExitStack() as cleanup:
         for source in sources:
             cleanup.callback(source.finish)
         mapper = connect(reading.scheduler, cleanup) if reading.scheduler else None
-        loaded = resolve_name(f"kerneltest.io.{command.loader}")(*sources, request.variables, reading, mapper, *cutting)
+        load = resolve_name(f"kerneltest.io.{command.loader}")
+        loaded = load(*sources, request.variables, reading, mapper, *request.loader_settings)
         # Imported only now, since start-up counts on small tables.
-        method = partial(resolve_name(f"kerneltest.methods.{command.function}"), **loaded, **own)
-        if command.on_batches:
-            result = method(null=request.null) if "alpha" in command.options else method()
-        else:
-            result = _on_rows(request, method, loaded)
+        function = resolve_name(f"kerneltest.methods.{command.function}")
+        shared = {
+            name: getattr(request, name) for name in ("features", "null") if name in signature(function).parameters
+        }
+        method = partial(function, **loaded, **request.own_settings, **shared)
+        result = method() if command.on_batches else _on_rows(request, method, loaded)
     if isinstance(result, Baseline):
         for saved in output_files(request):
             result.save(saved)
         return result
     result = result.judged(request.gate.fail_if, request.gate.min_effect)
     if path := request.outputs.save_model:
-        if "model" not in result.details:
+        details = (result[0] if isinstance(result, Results) else result).details
+        if "model" not in details:
             raise InputError("--save-model has no fit to save, as rows lie outside the model's support.")
-        write_whole(path, (json.dumps(result.details["model"], indent=2) + "\n").encode())
+        write_whole(path, (json.dumps(details["model"], indent=2) + "\n").encode())
     if path := request.outputs.plot:
         from kerneltest.report.plots import render
 

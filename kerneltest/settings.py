@@ -173,13 +173,25 @@ class LocationSettings(Settings):
 @dataclass(frozen=True)
 class ModelSettings(Settings):
     model: str | None = _option(
-        None, lambda spec: spec, "SPEC", "A family, FILE.json, or FILE.py:function for a score."
+        None, lambda spec: spec, "SPEC", "A family, scipy:NAME, FILE.json, or FILE.py:function for a score."
     )
+    log_density: bool = _option(False, values.flag, "", "The --model function returns the log density, not the score.")
     bounds: Mapping[str, tuple[float, float]] | None = _option(
         None,
         _BOUNDS,
         "COL=LOW:HIGH",
         "The support, for --score or a Python model. Leave an open end empty.",
+        repeated=True,
+    )
+
+
+@dataclass(frozen=True)
+class CandidateSettings(Settings):
+    model: Sequence[Any] | None = _option(
+        None,
+        lambda specs: list(specs) if isinstance(specs, list | tuple) else [specs],
+        "SPEC",
+        "A model to rank, as for gof. Repeat it for each.  [default: every family that suits the column]",
         repeated=True,
     )
 

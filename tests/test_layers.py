@@ -43,9 +43,9 @@ def test_imports_run_one_way():
             elif DEPTH[part] >= DEPTH["commands"]:
                 assert package in sys.stdlib_module_names, f"{path} imports {name}"
             elif part in ("methods", "ordering", "history", "models", "nulls", "statistics", "features", "data"):
-                assert package not in ("pandas", "pyarrow", "click", "rich") and target != "stats", (
-                    f"{path} imports {name}"
-                )
+                assert package not in ("pandas", "pyarrow", "click", "rich") and (
+                    target != "stats" or path.stem == "adapter"
+                ), f"{path} imports {name}"
 
 
 def test_every_random_stream_has_a_name():

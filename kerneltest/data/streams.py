@@ -1,5 +1,6 @@
 """Random numbers. Every use has a stream of its own, named, so that no two share their draws."""
 
+import itertools
 import zlib
 
 import numpy as np
@@ -20,6 +21,20 @@ def mixed(state: Array) -> Array:
         state = state ^ (state >> np.uint64(shift))
         state *= np.uint64(factor)
     return state
+
+
+class RowDraws:
+    """Stands in for a generator's `random`, with numbers that depend on each row's position and on no block."""
+
+    def __init__(self, position: Array, seed: int, name: str) -> None:
+        self._columns = (row_uniforms(position, seed, f"{name} {number}", 1) for number in itertools.count())
+
+    def random(self, shape: int | tuple[int, ...]) -> Array:
+        return (
+            next(self._columns)
+            if isinstance(shape, int)
+            else np.column_stack(list(itertools.islice(self._columns, shape[1])))
+        )
 
 
 def row_uniforms(position: Array, seed: int, name: str = "sample", run: int = _RUN) -> Array:

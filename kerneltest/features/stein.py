@@ -67,6 +67,10 @@ class SteinFeatures:
         captured = np.mean(np.sum((self._values(self._parts(scored)[0].x)[1] @ self.projection) ** 2, axis=1))
         return {"features": "nystrom", "rank": self.projection.shape[1], "error": max(1 - captured, 0.0)}
 
+    def pieces(self, values: Array) -> list[Array]:
+        """Values for its features, in the last axis, cut into those that are tested apart."""
+        return [values]
+
     def _values(self, x: Array) -> tuple[Array, Array]:
         return kernel_values(self.kernel, x, np.asarray(self.landmarks))
 

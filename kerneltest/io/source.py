@@ -122,6 +122,8 @@ class Source:
         self._counts = Counter(self.names)
         self._spellings: dict[str, list[str]] = {}
         self._lazy = False
+        # The lines above a text file's header.
+        self.preamble: Sequence[str] = ()
         for name in self._counts:
             self._spellings.setdefault(folded(name), []).append(name)
 

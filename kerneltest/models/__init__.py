@@ -1,1 +1,1 @@
-"""Model families for `gof`: each can score, fit and sample."""
+"""Model families for `gof` and `fit`, behind one protocol."""

@@ -1,4 +1,4 @@
-"""The normal and t families, in any number of columns."""
+"""The normal and t families, of several columns."""
 
 from typing import Any, ClassVar, Self
 
@@ -10,9 +10,9 @@ from kerneltest.errors import InputError
 from kerneltest.models.base import Model
 
 # Beyond this a t is a normal for any practical sample, and the likelihood is flat.
-_MOST_DF = 200.0
+MOST_DF = 200.0
 # Below this, draws overflow.
-_FEWEST_DF = 0.3
+FEWEST_DF = 0.3
 
 
 def checked_covariance(model: Model, name: str, value: Any) -> Array:
@@ -50,9 +50,9 @@ def second_moment_scores(white: Array, weights: Array | float, identity: Array |
     return weights * white[:, first] * white[:, second] - identity * (first == second)
 
 
-class Normal(Model):
+class MultiNormal(Model):
     name = "normal"
-    parameters: ClassVar[tuple[str, ...]] = ("mean", "cov")
+    parameters: tuple[str, ...] = ("mean", "cov")
     aliases: ClassVar[dict[str, str]] = {
         "sd": "sd",
         "mu": "mean",
@@ -84,6 +84,9 @@ class Normal(Model):
         white, matrix = self._white(x)
         return -white @ matrix.T
 
+    def beyond(self, x: Array) -> Array:
+        return special.chdtrc(self.dimension, np.sum(self._white(x)[0] ** 2, axis=1))
+
     def _deviations(self, rng: np.random.Generator, n: int) -> Array:
         return rng.standard_normal((n, self.dimension)) @ np.linalg.cholesky(self.values["cov"]).T
 
@@ -98,16 +101,9 @@ class Normal(Model):
         white, _ = self._white(x)
         return self._free_columns(x, mean=white, cov=second_moment_scores(white, 1.0) if "cov" in self.free else white)
 
-    def describe(self) -> dict[str, Any]:
-        if self.dimension > 1:
-            return super().describe()
-        others = {"df": self.values["df"]} if "df" in self.values else {}
-        spread = {"scale" if others else "sd": np.sqrt(self.values["cov"][0, 0])}
-        return {**others, "mean": self.values["mean"][0], **spread}
 
-
-class StudentT(Normal):
-    """`cov` is the scale matrix, and `scale` its root in one column; the variance is df/(df - 2) times as large."""
+class MultiT(MultiNormal):
+    """`cov` is the scale matrix, and `scale` the root of its diagonal; the variance is df/(df - 2) times as large."""
 
     name = "t"
     parameters = ("df", "mean", "cov")
@@ -133,6 +129,9 @@ class StudentT(Normal):
         df = self.values["df"]
         return self.values["mean"] + self._deviations(rng, n) / np.sqrt(rng.chisquare(df, (n, 1)) / df + 1e-60)
 
+    def beyond(self, x: Array) -> Array:
+        return special.fdtrc(self.dimension, self.values["df"], self._radii(x)[0] / self.dimension)
+
     def _df_score(self, radii: Array, df: float) -> Array:
         d = self.dimension
         constant = special.digamma((df + d) / 2) - special.digamma(df / 2)
@@ -157,9 +156,7 @@ class StudentT(Normal):
                 information = information / 2 - d * (df + d + 4) / (df * (df + d) * (df + d + 2))
                 # The step is in 1/df, where the likelihood is close to a parabola.
                 step = self._df_score(radii, df).mean() / information / df**2
-                model = model.with_values(
-                    df=1 / np.clip(1 / df - step, 1 / _MOST_DF, min(1 / df + 0.3, 1 / _FEWEST_DF))
-                )
+                model = model.with_values(df=1 / np.clip(1 / df - step, 1 / MOST_DF, min(1 / df + 0.3, 1 / FEWEST_DF)))
             weights = model._weights(radii)
             if np.sqrt(np.mean((weights - previous) ** 2)) < 1e-3 / np.sqrt(len(x)):
                 break
@@ -177,6 +174,6 @@ class StudentT(Normal):
             "cov": second_moment_scores(white, weights) if "cov" in self.free else white,
         }
         # At its cap df was not fitted, but stopped.
-        if self.values["df"] < 0.999 * _MOST_DF:
+        if self.values["df"] < 0.999 * MOST_DF:
             scores["df"] = self._df_score(radii, self.values["df"])
         return self._free_columns(x, **scores)

@@ -1,81 +1,44 @@
-"""Models by name, from a JSON file, or from a user's Python function."""
+"""Models by name, from a JSON file, or from Python."""
 
 import json
 import os
-import runpy
-import sys
-import threading
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from kerneltest.data.columns import Array
 from kerneltest.errors import InputError, quoted, suggestion
-from kerneltest.models.base import Model
-from kerneltest.models.elliptical import Normal, StudentT
+from kerneltest.models import continuous, discrete, positive
+from kerneltest.models.adapter import PREFIX, SciPyModel, is_distribution
+from kerneltest.models.base import Estimation, Model
+from kerneltest.models.elliptical import MultiNormal, MultiT
+from kerneltest.models.functions import ScoreFunction, from_python
 from kerneltest.models.mixture import Mixture
-from kerneltest.models.univariate import Beta, Exponential, Gamma, Laplace, Logistic, Lognormal, Uniform
 from kerneltest.result import plain
-from kerneltest.specs import model_path, parse_spec
+from kerneltest.specs import model_path, parse_model
 
 FORMAT_VERSION = 1
-# Running a file borrows sys.path and sys.argv, which two threads would hand back wrong.
-_LOADING = threading.RLock()
 FAMILIES: dict[str, type[Model]] = {
     family.name: family
-    for family in (Normal, StudentT, Logistic, Laplace, Lognormal, Exponential, Gamma, Beta, Uniform, Mixture)
+    for family in (
+        *(continuous.Normal, continuous.StudentT, continuous.Logistic, continuous.Laplace, continuous.Gumbel),
+        *(continuous.ExtremeValue, continuous.Uniform, Mixture, positive.Lognormal, positive.Exponential),
+        *(positive.Gamma, positive.Weibull, positive.Pareto, positive.Beta, discrete.Poisson),
+        *(discrete.NegativeBinomial, discrete.Binomial, discrete.Geometric, discrete.Categorical),
+    )
 }
+_OF_SEVERAL: dict[str, type[Model]] = {family.name: family for family in (MultiNormal, MultiT)}
 
 
-@dataclass(frozen=True)
-class ScoreFunction:
-    """A user's gradient of the log density."""
-
-    name: str
-    function: Callable[[Array], Any]
-
-    def __call__(self, x: Array) -> Array:
-        try:
-            score = np.array(self.function(x.copy()), float)
-        except KeyboardInterrupt:
-            raise
-        except BaseException as error:
-            raise InputError(f"{self.name} raised {type(error).__name__}: {error}") from error
-        score = score[:, None] if score.shape == (len(x),) and x.shape[1] == 1 else score
-        if score.shape != x.shape:
-            raise InputError(f"{self.name} returned shape {score.shape} for rows of shape {x.shape}; they must match.")
-        if not (np.abs(score) < 1e150).all():
-            row = x[np.argmin((np.abs(score) < 1e150).all(axis=1))]
-            raise InputError(f"{self.name} returned a score that is not finite at {quoted(row.tolist())}.")
-        return score
-
-
-def family(name: str) -> type[Model]:
+def make_model(name: str, parameters: Mapping[str, Any], dimension: int) -> Model:
+    if name.startswith(PREFIX):
+        return SciPyModel(name.removeprefix(PREFIX), parameters, dimension)
     if name not in FAMILIES:
-        raise InputError(f"unknown model {quoted(name)}. {suggestion(name, FAMILIES)}")
-    return FAMILIES[name]
-
-
-def _from_python(path: str, name: str) -> ScoreFunction:
-    if not Path(path).is_file():
-        raise InputError(f"cannot read {path}: no such file.")
-    with _LOADING:
-        sys.path.insert(0, folder := str(Path(path).absolute().parent))
-        try:
-            namespace = runpy.run_path(path)
-        except KeyboardInterrupt:
-            raise
-        except BaseException as error:
-            raise InputError(f"{path} raised {type(error).__name__}: {error}") from error
-        finally:
-            if folder in sys.path:
-                sys.path.remove(folder)
-    if not callable(namespace.get(name)):
-        raise InputError(f"{path} has no function {quoted(name)}. Write --model {path}:NAME.")
-    return ScoreFunction(f"{Path(path).name}:{name}", namespace[name])
+        raise InputError(f"unknown model {quoted(name)}. {suggestion(name, FAMILIES)} SciPy's are named scipy:NAME.")
+    family = _OF_SEVERAL.get(name, FAMILIES[name]) if dimension > 1 else FAMILIES[name]
+    # Labels keep their letter case.
+    return family(
+        {k.lower(): v for k, v in parameters.items()} if family is not discrete.Categorical else parameters, dimension
+    )
 
 
 def _read_json(path: str) -> Any:
@@ -95,28 +58,41 @@ def _from_record(record: Any, label: str, columns: Sequence[str]) -> tuple[Model
     stored = record.get("columns", list(columns))
     if not isinstance(stored, list) or len(stored) != len(columns):
         raise InputError(f"{label} describes the columns {quoted(stored, 80)}, and --x names {len(columns)}.")
-    model = family(str(record.get("family")))(record["parameters"], len(columns))
+    model = make_model(str(record.get("family")), record["parameters"], len(columns))
     if model.free:
         raise InputError(f"{label} lacks the parameter {model.free[0]!r}. A model file fixes all of them.")
+    if "rows" in record:
+        fitted, rows = record.get("fitted", list(model.parameters)), record["rows"]
+        if (
+            type(rows) is not int
+            or rows < 1
+            or not isinstance(fitted, list)
+            or any(n not in model.parameters for n in fitted)
+        ):
+            raise InputError(f'{label}: "rows" must count the rows of the fit, and "fitted" list its parameters.')
+        model.estimation = Estimation(tuple(name for name in fitted if name not in model.per_row), rows)
     by_name = {name.casefold(): name for name in columns}
     ordered = [by_name.get(str(name).casefold(), "") for name in stored]
     return model, ordered if set(ordered) == set(columns) else list(columns)
 
 
-def resolve_model(spec: Any, columns: Sequence[str]) -> tuple[Model | ScoreFunction, list[str]]:
+def resolve_model(
+    spec: Any, columns: Sequence[str], log_density: bool = False
+) -> tuple[Model | ScoreFunction, list[str]]:
     """The model, and the columns in the order that it expects."""
+    if is_distribution(spec):
+        return SciPyModel.of(spec, len(columns)), list(columns)
     if callable(spec):
-        return ScoreFunction(getattr(spec, "__name__", "the score function"), spec), list(columns)
+        return ScoreFunction(getattr(spec, "__name__", "the function"), spec, log_density), list(columns)
     if isinstance(spec, Mapping):
         return _from_record(spec, "the model", columns)
     if not isinstance(spec, str | os.PathLike):
         raise InputError(f"model must be a name such as 'normal', a file or a function, not {quoted(spec)}.")
     path, function = model_path(os.fspath(spec))
     if path is None:
-        name, parameters = parse_spec(os.fspath(spec))
-        return family(name)(parameters, len(columns)), list(columns)
+        return make_model(*parse_model(os.fspath(spec)), len(columns)), list(columns)
     if function is not None:
-        return _from_python(path, function), list(columns)
+        return from_python(path, function, log_density), list(columns)
     return _from_record(_read_json(path), path, columns)
 
 
@@ -125,27 +101,26 @@ def model_files(spec: Any) -> list[str]:
     return [path] if path else []
 
 
-def check_model(spec: Any, columns: Sequence[str], has_score: bool, save_as: str | None) -> None:
+def check_model(spec: Any, columns: Sequence[str], has_score: bool, log_density: bool, save_as: str | None) -> None:
     """All that can be checked before a file is opened."""
     if (spec is None) != has_score:
         raise InputError("gof needs either --model or --score, and not both.")
     path, function = model_path(os.fspath(spec)) if isinstance(spec, str | os.PathLike) else ("", None)
-    if save_as and (has_score or callable(spec) or function is not None):
+    is_function = function is not None or (callable(spec) and not is_distribution(spec))
+    if save_as and (has_score or is_function):
         raise InputError("--save-model is not used with a bare score. Leave it out.")
+    if log_density and not is_function:
+        raise InputError("--log-density describes a Python function, as in --model FILE.py:NAME. Leave it out.")
+    if save_as and is_distribution(spec) and not SciPyModel.of(spec, 1).can_be_saved:
+        raise InputError("a model file can hold only SciPy's named distributions, with no arrays as parameters.")
     if path is None:
-        name, parameters = parse_spec(os.fspath(spec))
-        kind = family(name)
+        name, parameters = parse_model(os.fspath(spec))
         # With globs or commas the number of columns is not known until the table is open.
-        if not any(mark in column for column in columns for mark in ",*?["):
-            kind(parameters, len(set(columns)))
+        known = not any(mark in column for column in columns for mark in ",*?[")
+        make_model(name, parameters if known else {}, len(set(columns)) if known else 1)
 
 
-def model_record(model: Model, columns: Sequence[str]) -> dict[str, Any]:
-    return plain(
-        {
-            "format_version": FORMAT_VERSION,
-            "family": model.name,
-            "columns": list(columns),
-            "parameters": model.describe(),
-        }
-    )
+def model_record(model: Model, columns: Sequence[str], estimation: Estimation | None) -> dict[str, Any]:
+    record = {"format_version": FORMAT_VERSION, "family": model.name, "columns": list(columns)}
+    fit = {"fitted": estimation.parameters, "rows": estimation.rows} if estimation else {}
+    return plain({**record, "parameters": model.describe(), **fit})

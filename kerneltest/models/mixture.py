@@ -4,12 +4,14 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy.special import chdtrc, ndtr, ndtri
 
 from kerneltest.data.columns import Array
 from kerneltest.errors import InputError
 from kerneltest.features.lowrank import weighted_draws
 from kerneltest.models.base import Model
 from kerneltest.models.elliptical import checked_covariance, scatter, second_moment_scores, whitening
+from kerneltest.models.likelihood import inverse
 
 # More components are a density estimate, not a model to test.
 MAX_COMPONENTS = 100
@@ -32,7 +34,7 @@ class Mixture(Model):
         "covariances": "covs",
         "mean": "means",
     }
-    multivariate = True
+    multivariate, contains = True, ("normal", "gmm")
 
     def __init__(self, given: Mapping[str, Any], dimension: int) -> None:
         self.floor = np.zeros((dimension, dimension))
@@ -90,6 +92,26 @@ class Mixture(Model):
         for index, root in enumerate(np.linalg.cholesky(self.values["covs"])):
             draws[components == index] = draws[components == index] @ root.T + self.values["means"][index]
         return draws
+
+    def _moments(self) -> tuple[Array, Array]:
+        return self.values["means"][:, 0], np.sqrt(self.values["covs"][:, 0, 0])
+
+    def cdf(self, x: Array) -> Array:
+        means, sds = self._moments()
+        return ndtr((x[..., None] - means) / sds) @ self.values["weights"]
+
+    def quantile(self, p: Array) -> Array:
+        means, sds = self._moments()
+        each = means + sds * ndtri(p)[..., None]
+        return inverse(self.cdf, p, each.min(axis=-1), each.max(axis=-1), 45)
+
+    def beyond(self, x: Array) -> Array:
+        """Under the component that the row lies nearest."""
+        radii = [np.sum(self._expect(block)[2] ** 2, axis=1).min(axis=0) for block in self._blocks(x)]
+        return chdtrc(self.dimension, np.concatenate(radii))
+
+    def flaw(self, rows: int) -> str:
+        return "a component rests on a few rows or on one repeated value" if self.free and self._collapsed(rows) else ""
 
     def _step(self, blocks: list[Array]) -> tuple[Self, float]:
         """One EM step, and the log likelihood before it. Sums are taken in each component's whitened axes."""

@@ -1,274 +1,199 @@
-"""Families of one column."""
+"""What the families of one column share: a family gives its formulas and a first estimate, and gets the rest."""
 
+from collections.abc import Callable, Mapping
+from copy import copy
+from types import MappingProxyType
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy import special
+from scipy.special import expit, logit
 
-from kerneltest.data.columns import Array
-from kerneltest.errors import InputError
+from kerneltest.data.columns import Array, Rows
+from kerneltest.errors import InputError, quoted
 from kerneltest.models.base import Model
+from kerneltest.models.likelihood import STEP, maximum
 
-# Only a guard: these fits converge in about ten.
-_NEWTON_STEPS = 100
+# What a parameter may be. A location moves in units of the family's `unit`.
+POSITIVE, LOCATION, ANY, SHARE, WHOLE = "a positive number", "a finite number", "a number", "between 0 and 1", "a count"
+# Several points of the likelihood are evaluated in one array up to this many cells. A large table's fit starts on so
+# many of its rows.
+_STACKED_CELLS, _FIRST_ROWS = 200_000, 20_000
 
 
 class Univariate(Model):
-    # Parameters that may be any number; the others must be positive.
-    signed: ClassVar[tuple[str, ...]] = ()
+    """Its formulas take flat arrays, and must broadcast over parameters that are arrays."""
 
-    def checked(self, name: str, value: Any) -> float:
-        return float(self.array(name, value, positive=name not in self.signed))
+    # Those that are not positive numbers.
+    domains: Mapping[str, str] = MappingProxyType({})
+    # The range in which a parameter is fitted, where the likelihood goes flat or wild beyond it.
+    limits: ClassVar[Mapping[str, tuple[float, float]]] = {}
+    unit = "scale"
+    # Whether `estimate` is already the maximum.
+    solved: ClassVar[bool] = False
+
+    def heights(self, x: Array) -> Array:
+        """The log density, inside the support."""
+        raise NotImplementedError
+
+    def estimate(self, x: Array) -> Self:
+        """With first values for the free parameters."""
+        raise NotImplementedError
+
+    def slopes(self, x: Array) -> Array:
+        """The derivative of `heights`."""
+        low, high = self.support()
+        step = STEP * np.minimum(np.ptp(self.quantile(np.array([0.25, 0.75]))), np.minimum(x - low, high - x))
+        return (self.heights(x + step) - self.heights(x - step)) / (2 * step)
+
+    def draws(self, rng: np.random.Generator, n: int) -> Array:
+        return self.quantile(rng.uniform(1e-300, 1, n))
 
     @property
-    def theta(self) -> list[float]:
+    def theta(self) -> list[Any]:
         return [self.values[name] for name in self.parameters]
 
+    @property
+    def unit_size(self) -> float:
+        return float(np.median(self.values[self.unit]))
 
-class Bounded(Univariate):
-    """Its density may be infinite at an edge, so rounded values are redrawn through the distribution function."""
+    def _varies(self, value: Any) -> bool:
+        return value.startswith("@") if isinstance(value, str) else isinstance(value, np.ndarray) and value.size > 1
 
-    def support(self) -> tuple[float, float]:
-        return 0.0, np.inf
+    def _valid(self, name: str, values: Array) -> Array:
+        domain, finite = self.domains.get(name, POSITIVE), np.abs(values) < 1e150
+        if domain in (LOCATION, ANY):
+            return finite
+        if domain == WHOLE:
+            return finite & (values >= 0) & (np.floor(values) == values)
+        return (values >= 0) & (values <= 1) if domain == SHARE else finite & (values > 0)
 
-    def cdf(self, x: Array) -> Array:
-        raise NotImplementedError
+    def checked(self, name: str, value: Any) -> float:
+        if not self._valid(name, number := self.array(name, value)):
+            raise InputError(f"{self.name}: {name} must be {self.domains.get(name, POSITIVE)}, not {quoted(value)}.")
+        return float(number)
 
-    def quantile(self, p: Array) -> Array:
-        raise NotImplementedError
-
-
-class LocationScale(Univariate):
-    parameters = ("loc", "scale")
-    signed = ("loc",)
-    aliases: ClassVar[dict[str, str]] = {"mean": "loc", "location": "loc"}
-
-    def standardised(self, x: Array) -> Array:
-        return (x - self.values["loc"]) / self.values["scale"]
-
-
-class Logistic(LocationScale):
-    name = "logistic"
-
-    def log_density(self, x: Array) -> Array:
-        z = np.abs(self.standardised(x[:, 0]))
-        return -z - 2 * np.log1p(np.exp(-z)) - np.log(self.values["scale"])
-
-    def score(self, x: Array) -> Array:
-        return -np.tanh(self.standardised(x) / 2) / self.values["scale"]
-
-    def sample(self, rng: np.random.Generator, n: int) -> Array:
-        return rng.logistic(self.values["loc"], self.values["scale"], (n, 1))
-
-    def fit(self, x: Array, rng: np.random.Generator) -> Self:
-        model = self.with_values(loc=x.mean())
-        model = model.with_values(scale=0.72 * np.abs(x - model.values["loc"]).mean())
-        for _ in range(10 * _NEWTON_STEPS):
-            # Reweighted least squares, which never lowers the likelihood.
-            (loc, scale), z = model.theta, model.standardised(x[:, 0])
-            weights = np.tanh((np.abs(z) + 1e-9) / 2) / (np.abs(z) + 1e-9)
-            model = model.with_values(
-                loc=loc + scale * (weights @ z) / weights.sum(),
-                scale=scale * np.sqrt(weights @ z**2 / len(z)),
-            )
-            if np.abs(np.subtract(model.theta, (loc, scale))).max() < 1e-6 * scale:
-                break
+    def at(self, rows: Rows) -> Self:
+        if not self.per_row:
+            return self
+        model = copy(self)
+        model.values = dict(self.values)
+        for name, (key, source) in self.per_row.items():
+            given = Model.numbers(self, rows[source]) if isinstance(source, str) else source[rows.position]
+            with np.errstate(all="ignore"):
+                model.values[name] = self.canonical(key, given)[1]
+            for row in np.flatnonzero(~self._valid(name, model.values[name]))[:1]:
+                place = f"row {rows.position[row] + 1:,}" + (f" of {source}" if isinstance(source, str) else "")
+                raise InputError(
+                    f"{self.name}: {key} must be {self.domains.get(name, POSITIVE)}, and {place} has {given[row]:g}."
+                )
         return model
 
-    def parameter_scores(self, x: Array) -> Array:
-        z = self.standardised(x)
-        return self._free_columns(x, loc=np.tanh(z / 2), scale=z * np.tanh(z / 2) - 1)
-
-
-class Laplace(LocationScale):
-    name = "laplace"
-
     def log_density(self, x: Array) -> Array:
-        return -np.abs(self.standardised(x[:, 0])) - np.log(2 * self.values["scale"])
+        return self._heights(x[:, 0])
+
+    def _heights(self, x: Array) -> Array:
+        with np.errstate(all="ignore"):
+            (low, high), found = self.support(), self.heights(x)
+        return np.where((x >= low) & (x <= high) & (found == found), found, -np.inf)
 
     def score(self, x: Array) -> Array:
-        return -np.sign(self.standardised(x)) / self.values["scale"]
+        return self.slopes(x[:, 0])[:, None]
 
     def sample(self, rng: np.random.Generator, n: int) -> Array:
-        return rng.laplace(self.values["loc"], self.values["scale"], (n, 1))
+        return self.draws(rng, n).astype(float)[:, None]
 
-    def fit(self, x: Array, rng: np.random.Generator) -> Self:
-        model = self.with_values(loc=np.median(x))
-        return model.with_values(scale=np.abs(x - model.values["loc"]).mean())
-
-    def parameter_scores(self, x: Array) -> Array:
-        z = self.standardised(x)
-        return self._free_columns(x, loc=np.sign(z), scale=np.abs(z) - 1)
-
-
-class Lognormal(Bounded):
-    name = "lognormal"
-    parameters = ("mu", "sigma")
-    signed = ("mu",)
-    aliases: ClassVar[dict[str, str]] = {"meanlog": "mu", "sdlog": "sigma"}
-
-    def standardised(self, x: Array) -> Array:
-        return (np.log(np.maximum(x, 1e-300)) - self.values["mu"]) / self.values["sigma"]
-
-    def log_density(self, x: Array) -> Array:
-        return (-(self.standardised(x) ** 2) / 2 - np.log(x * self.values["sigma"] * np.sqrt(2 * np.pi)))[:, 0]
-
-    def score(self, x: Array) -> Array:
-        return -(1 + self.standardised(x) / self.values["sigma"]) / x
-
-    def sample(self, rng: np.random.Generator, n: int) -> Array:
-        return rng.lognormal(self.values["mu"], self.values["sigma"], (n, 1))
-
-    def cdf(self, x: Array) -> Array:
-        return special.ndtr(self.standardised(x))
-
-    def quantile(self, p: Array) -> Array:
-        return np.exp(self.values["mu"] + self.values["sigma"] * special.ndtri(p))
-
-    def fit(self, x: Array, rng: np.random.Generator) -> Self:
-        model = self.with_values(mu=np.log(x).mean())
-        return model.with_values(sigma=np.sqrt(np.mean((np.log(x) - model.values["mu"]) ** 2)))
-
-    def parameter_scores(self, x: Array) -> Array:
-        return self._free_columns(x, mu=self.standardised(x), sigma=self.standardised(x) ** 2 - 1)
-
-
-class Gamma(Bounded):
-    name = "gamma"
-    parameters: ClassVar[tuple[str, ...]] = ("shape", "rate")
-    aliases: ClassVar[dict[str, str]] = {"scale": "scale"}
-
-    def canonical(self, name: str, value: Any) -> tuple[str, Any]:
-        return ("rate", 1 / self.checked(name, value)) if name == "scale" else (name, value)
+    def redrawn(self, x: Array, low: Array, high: Array, rng: Any) -> Array:
+        below, above = self.cdf(low[:, 0]), self.cdf(high[:, 0])
+        drawn = self.quantile(np.clip(below + (above - below) * rng.random(len(x)), 1e-300, 1 - 1e-16))[:, None]
+        # Far in a tail the distribution function has no digits left, and the cell is as good as flat.
+        return np.where((above - below > 1e-13)[:, None] & (drawn > low) & (drawn < high), drawn, x)
 
     @property
-    def shape(self) -> float:
-        return self.values.get("shape", 1.0)
+    def _searched(self) -> list[str]:
+        return [name for name in self.free if self.domains.get(name) != WHOLE]
 
-    def log_density(self, x: Array) -> Array:
-        rate = self.values["rate"]
-        return (special.xlogy(self.shape - 1, rate * x) - rate * x + np.log(rate) - special.gammaln(self.shape))[:, 0]
+    def _coordinates(self, name: str) -> tuple[Callable[[Any], Any], Callable[[Any], Any]]:
+        """To and from the scale on which a parameter is searched, where steps of 1 are large."""
+        domain = self.domains.get(name, POSITIVE)
+        if domain in (POSITIVE, SHARE):
+            return (np.log, np.exp) if domain == POSITIVE else (lambda p: logit(np.clip(p, 1e-12, 1 - 1e-12)), expit)
+        unit = self.unit_size if domain == LOCATION else 1.0
+        return lambda value: value / unit, lambda value: value * unit
 
-    def score(self, x: Array) -> Array:
-        return (self.shape - 1) / x - self.values["rate"]
+    def _moved(self) -> Callable[[Array], Self]:
+        """Takes steps from the present values, one in the last axis for each searched parameter."""
+        maps = {name: self._coordinates(name) for name in self._searched}
+        origins = {name: there(self.values[name]) for name, (there, _) in maps.items()}
+        return lambda steps: self.with_values(**{n: maps[n][1](origins[n] + step) for n, step in zip(maps, steps.T)})
 
-    def sample(self, rng: np.random.Generator, n: int) -> Array:
-        return rng.gamma(self.shape, 1 / self.values["rate"], (n, 1))
+    def _bounds(self) -> Array:
+        bounds = np.tile([-np.inf, np.inf], (len(self._searched), 1))
+        for own, name in ((own, name) for own, name in zip(bounds, self._searched) if name in self.limits):
+            there = self._coordinates(name)[0]
+            own[:] = there(np.array(self.limits[name])) - there(self.values[name])
+        return bounds.T
 
-    def cdf(self, x: Array) -> Array:
-        return special.gammainc(self.shape, self.values["rate"] * x)
+    def _climbed(self, heights: Callable[[Self], Array], weights: Array) -> Self:
+        """To the maximum of the rows' weighted `heights`."""
+        moved, shares = self._moved(), weights / weights.sum()
 
-    def quantile(self, p: Array) -> Array:
-        return special.gammaincinv(self.shape, p) / self.values["rate"]
+        def objective(points: Array) -> Array:
+            with np.errstate(all="ignore"):
+                if len(points) * len(shares) <= _STACKED_CELLS:
+                    return heights(moved(points[None])) @ shares
+                return np.array([heights(moved(point)) @ shares for point in points])
 
-    def fit(self, x: Array, rng: np.random.Generator) -> Self:
-        shape, mean = self.shape, x.mean()
-        if "shape" in self.free:
-            profiled = "rate" in self.free
-            # The likelihood equation is digamma(shape) - log(shape)·profiled = target.
-            target = np.log(x * (1 / mean if profiled else self.values["rate"])).mean()
-            shape = 0.5 / max(-target, 1e-12) if profiled else np.exp(np.clip(target, -5, 50))
-            for _ in range(_NEWTON_STEPS):
-                gap = special.digamma(shape) - profiled * np.log(shape) - target
-                step = np.clip(gap / max(shape * special.zeta(2, shape) - profiled, 1e-300), -1, 1)
-                shape *= np.exp(-step)
-                if abs(step) < 1e-9:
-                    break
-        return self.with_values(shape=shape, rate=shape / mean)
+        low, high = self._bounds()
+        return moved(maximum(objective, low, high, 1e-4 / weights.sum())) if self._searched else self
 
-    def parameter_scores(self, x: Array) -> Array:
-        scaled = self.values["rate"] * x
-        return self._free_columns(x, shape=np.log(scaled) - special.digamma(self.shape), rate=self.shape - scaled)
-
-
-class Exponential(Gamma):
-    name = "exponential"
-    parameters = ("rate",)
-    aliases: ClassVar[dict[str, str]] = {"scale": "scale", "mean": "scale"}
-
-
-class Beta(Bounded):
-    name = "beta"
-    parameters = ("a", "b")
-    aliases: ClassVar[dict[str, str]] = {"alpha": "a", "beta": "b"}
-
-    def support(self) -> tuple[float, float]:
-        return 0.0, 1.0
-
-    def log_density(self, x: Array) -> Array:
-        a, b = self.theta
-        return (special.xlogy(a - 1, x) + special.xlog1py(b - 1, -x) - special.betaln(a, b))[:, 0]
-
-    def score(self, x: Array) -> Array:
-        a, b = self.theta
-        return (a - 1) / x - (b - 1) / (1 - x)
-
-    def sample(self, rng: np.random.Generator, n: int) -> Array:
-        return rng.beta(self.values["a"], self.values["b"], (n, 1))
-
-    def cdf(self, x: Array) -> Array:
-        return special.betainc(self.values["a"], self.values["b"], x)
-
-    def quantile(self, p: Array) -> Array:
-        return special.betaincinv(self.values["a"], self.values["b"], p)
+    def _started(self, x: Array) -> Self:
+        """A parameter that differs by row is taken at its median."""
+        if all(name in self.values for name in self.free) and np.isfinite(self._heights(x)).all():
+            return self
+        typical = self.without_fit()
+        typical.values |= {name: np.median(self.values[name]) for name in self.per_row}
+        with np.errstate(all="ignore"):
+            estimated = typical.estimate(x)
+        first, estimated.values = estimated.values, self.values
+        model = estimated.with_values(
+            **{n: np.clip(first[n], *self.limits.get(n, (-np.inf, np.inf))) for n in self.free}
+        )
+        for name in (name for name in self.free if not self._valid(name, np.asarray(model.values[name]))):
+            raise InputError(f"{self.name} cannot be fitted to these values: they leave {name} at {first[name]:g}.")
+        return model
 
     def fit(self, x: Array, rng: np.random.Generator) -> Self:
-        mean, logs = x.mean(), np.array([np.log(x).mean(), np.log1p(-x).mean()])
-        total = max(mean * (1 - mean) / x.var() - 1, 0.01)
-        theta = np.array(self.with_values(a=mean * total, b=(1 - mean) * total).theta)
-        free = np.array([name in self.free for name in self.parameters])
-        for _ in range(_NEWTON_STEPS):
-            gradient = logs - special.digamma(theta) + special.digamma(theta.sum())
-            information = np.diag(special.zeta(2, theta)) - special.zeta(2, theta.sum())
-            step = np.linalg.lstsq(information[np.ix_(free, free)], gradient[free], rcond=None)[0] / theta[free]
-            theta[free] *= 1 + np.maximum(step, -0.5)
-            if np.abs(step).max() < 1e-9:
-                break
-        return self.with_values(a=theta[0], b=theta[1])
+        values, model = x[:, 0], self
+        weights: Array = np.ones(len(x))
+        if self.solved and not self.per_row:
+            return self.without_fit()._started(values)
+        if len(x) > 2 * _FIRST_ROWS and not (self.per_row or self.support_moves or self.discrete):
+            model = self.fit(x[:: len(x) // _FIRST_ROWS], rng)
+        model = model._started(values)
+        if self.discrete and not self.per_row:
+            values, weights = np.unique(values, return_counts=True)
+        return model._climbed(lambda own: own._heights(values), weights)
+
+    def fit_cells(self, low: Array, high: Array, rng: np.random.Generator) -> Self:
+        low, high = low[:, 0], high[:, 0]
+        weights: Array = np.ones(len(low))
+        # Strewn evenly inside their cells, for a start.
+        strewn = low + (high - low) * (np.arange(len(low)) * 0.618034 % 0.98 + 0.01)
+        model = (self.without_fit() if self.edges else self)._started(strewn)
+        if not self.per_row:
+            _, first, weights = np.unique(low + high, return_index=True, return_counts=True)
+            low, high = low[first], high[first]
+        return model._climbed(lambda own: own.cell_heights(low, high), weights)
 
     def parameter_scores(self, x: Array) -> Array:
-        a, b = special.digamma(self.theta) - special.digamma(sum(self.theta))
-        return self._free_columns(x, a=np.log(x) - a, b=np.log1p(-x) - b)
+        """A parameter at one of its limits was not fitted, but stopped."""
+        moved, (low, high) = self._moved(), self._bounds()
+        inner = np.array([name not in self.edges for name in self._searched], bool)
+        steps = STEP * np.eye(len(low))[(low < -STEP) & (high > STEP) & inner]
+        with np.errstate(all="ignore"):
+            slopes = [(moved(step).heights(x[:, 0]) - moved(-step).heights(x[:, 0])) / (2 * STEP) for step in steps]
+        return np.nan_to_num(np.column_stack([np.empty((len(x), 0)), *slopes]), nan=0, posinf=0, neginf=0)
 
-
-class Uniform(Bounded):
-    name = "uniform"
-    parameters = signed = ("low", "high")
-    aliases: ClassVar[dict[str, str]] = {"a": "low", "b": "high", "min": "low", "max": "high"}
-
-    def support(self) -> tuple[float, float]:
-        low, high = self.values.get("low", -np.inf), self.values.get("high", np.inf)
-        if low >= high:
-            raise InputError(f"uniform needs low below high, not {low:g} and {high:g}.")
-        return low, high
-
-    def log_density(self, x: Array) -> Array:
-        return np.full(len(x), -np.log(np.ptp(self.theta)))
-
-    def score(self, x: Array) -> Array:
-        return np.zeros_like(x)
-
-    def sample(self, rng: np.random.Generator, n: int) -> Array:
-        return rng.uniform(*self.support(), (n, 1))
-
-    def cdf(self, x: Array) -> Array:
-        return (x - self.values["low"]) / np.ptp(self.theta)
-
-    def quantile(self, p: Array) -> Array:
-        return self.values["low"] + p * np.ptp(self.theta)
-
-    def fit(self, x: Array, rng: np.random.Generator) -> Self:
-        return self.with_values(low=x.min(), high=x.max())
-
-    def parameter_scores(self, x: Array) -> Array:
-        return self._free_columns(x)
-
-    def interior(self, x: Array, step: float) -> tuple["Uniform", Array]:
-        """Given the extreme values, the rows between them are exactly uniform: a fixed model, with no refitting."""
-        low, high = self.theta
-        inside = np.ones(len(x), bool)
-        if "low" in self.free:
-            low, inside = x.min() + step / 2, inside & (x[:, 0] > x.min())
-        if "high" in self.free:
-            high, inside = x.max() - step / 2, inside & (x[:, 0] < x.max())
-        return Uniform({"low": low, "high": high}, 1), inside
+    @property
+    def parameter_count(self) -> int:
+        return len(self.free)

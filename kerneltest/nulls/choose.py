@@ -65,8 +65,6 @@ def _varying(test: CrossCovariance) -> list[int]:
 
 
 def _against_a_model(test: Discrepancy, settings: NullSettings) -> Null:
-    if settings.null in ("permutation", "asymptotic"):
-        raise InputError(f"gof has no {settings.null} null. Leave out --null.")
     flips = sign_flips(test, settings)
     if not test.simulator or settings.rows != "independent" or settings.null == "bootstrap":
         return flips

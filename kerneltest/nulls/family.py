@@ -25,6 +25,8 @@ class Family:
         self._subtests, self._settings, self._shares = subtests, settings, np.divide(shares, sum(shares))
         self._starts = np.cumsum([0] + [len(subtest.weights) for subtest in subtests])
         weights = np.concatenate([subtest.weights * share for subtest, share in zip(subtests, self._shares)])
+        # For each sub-test, its scales' p-values allowing for all the others, where they share their resamples.
+        self.by_scale: list[Array] = []
         joined = type(subtests[0]).joined(subtests, weights, settings)
         self._nulls, adjusted, self.decision = self._by_bonferroni() if joined is None else self._together(joined)
         # Each sub-test's p-value, allowing for the others. The strongest has the family's.
@@ -42,7 +44,8 @@ class Family:
 
     def _together(self, joined: Subtest) -> tuple[list[Null], Array, Decision]:
         null = choose_null(joined, self._settings)
-        adjusted = np.minimum.reduceat(null.adjusted(len(joined.weights)), self._starts[:-1])
+        self.by_scale = np.split(null.adjusted(len(joined.weights)), self._starts[1:-1])
+        adjusted = np.array([own.min() for own in self.by_scale])
         return [null.only(range(*ends)) for ends in pairwise(self._starts)], adjusted, null.decide(self._settings.alpha)
 
     def _by_bonferroni(self) -> tuple[list[Null], Array, Decision]:

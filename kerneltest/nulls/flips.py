@@ -80,7 +80,7 @@ def sign_flips(test: Subtest, settings: NullSettings, inflation: float = 1.0) ->
     if len(rows) < (needed if settings.rows == "clusters" else 2):
         raise InputError(
             f"{len(rows)} clusters or time points cannot show anything at level {settings.level:.3g}; at least "
-            f"{needed} are needed. Use a finer --group or --time column."
+            f"{needed} are needed. Use a finer --group or --time column. For a sampler's chains, add --rows series."
         )
     if settings.rows == "series":
         starts, left = series_blocks(test.units, settings.level)
@@ -93,6 +93,8 @@ def sign_flips(test: Subtest, settings: NullSettings, inflation: float = 1.0) ->
 
     def flipped(part: Array, signs: Array) -> Array:
         flat = part.reshape(len(part), -1)
+        if test.statistic.quadratic and flat.shape[1] < len(flat):
+            return np.sum((signs @ flat) ** 2, axis=1)
         if test.statistic.quadratic:
             return np.einsum("bu,bu->b", signs @ (flat @ flat.T), signs)
         chunks = np.array_split(signs, -(-len(signs) // _FORMED))
@@ -101,7 +103,14 @@ def sign_flips(test: Subtest, settings: NullSettings, inflation: float = 1.0) ->
 
     def draw(numbers: range) -> Array:
         coins = stream(settings.seed, "signs", numbers.start).integers(2, size=(len(numbers), len(rows)), dtype=np.int8)
-        return np.column_stack([flipped(part, (2.0 * coins - 1) * np.sqrt(inflation)) for part in parts])
+        signs = (2.0 * coins - 1) * np.sqrt(inflation)
+        if not test.noise:
+            return np.column_stack([flipped(part, signs) for part in parts])
+        normals = stream(settings.seed, "shared error", numbers.start).standard_normal(
+            (len(numbers), len(test.noise[0]))
+        )
+        both = (np.vstack([part[..., 0], noise]) for part, noise in zip(parts, test.noise))
+        return np.column_stack([flipped(part, np.hstack([signs, normals])) for part in both])
 
     null = Resampled.of(test, _NAMES[settings.rows])
     if _least_pvalue(pulls, inflation, settings.seed) > settings.level:

@@ -113,6 +113,11 @@ class Resampled(Null):
         return (1 + len(self.draws) - below) / (1 + len(self.draws))
 
     @property
+    def evidence(self) -> Array:
+        """Of each scale, on one yardstick."""
+        return self._scores(self.observed)
+
+    @property
     def pvalue(self) -> float:
         return float(self._pvalues.min())
 

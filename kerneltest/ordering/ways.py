@@ -14,7 +14,7 @@ from kerneltest.result import Result
 from kerneltest.settings import NullSettings
 
 _ALIKE = "neighbouring rows are alike"
-_WAY_OUT = (
+WAY_OUT = (
     "If the file is only sorted or grouped, add --rows independent. "
     "If the rows follow each other in time, add --rows series."
 )
@@ -43,9 +43,10 @@ def in_each_way(
     tables: Sequence[Dataset],
     variables: Sequence[Sequence[str]],
     null: NullSettings,
+    order: Order | None = None,
 ) -> Result:
     """`test` is given the first table, perhaps detrended, with settings that say how its rows relate."""
-    order, results = read_order([OrderReader(table) for table in tables], variables, null), {}
+    order, results = order or read_order([OrderReader(table) for table in tables], variables, null), {}
     notes = [order.note] if order.note and order.ways != EITHER else []
     for rows in order.ways:
         data, changed = without_trends(tables[0], variables) if rows == "series" and variables[1:] else (tables[0], [])
@@ -70,7 +71,7 @@ def merged(results: Mapping[str, Result], hint: str) -> Result:
     doubt = most.doubt if least.pvalue <= least.alpha else results["independent"].doubt
     disagreement = (
         f"{_ALIKE}, and that decides the answer (p = {pvalues['independent']:.3g} for separate "
-        f"rows, {pvalues['series']:.3g} for a series). {_WAY_OUT} {hint}"
+        f"rows, {pvalues['series']:.3g} for a series). {WAY_OUT} {hint}"
     )
     unsettled: dict[str, list] = {"segments": []} if disputed and "segments" in most.details else {}
     return replace(
@@ -90,6 +91,6 @@ def corrected(results: Sequence[Result], adjust: Callable[[Sequence[float]], Arr
         # A disagreement that does not survive the correction no longer matters.
         doubt = "" if least > result.alpha and result.doubt.startswith(_ALIKE) else result.doubt
         if least <= result.alpha:
-            doubt = doubt or f"{_ALIKE} in some of the tests, and that decides the corrected answer. {_WAY_OUT}"
+            doubt = doubt or f"{_ALIKE} in some of the tests, and that decides the corrected answer. {WAY_OUT}"
         decided.append((replace(result, doubt=doubt).decided(most), float(most)))
     return decided

@@ -13,7 +13,9 @@ from matplotlib.figure import Figure
 
 from kerneltest.methods.drift.details import DriftPicture
 from kerneltest.methods.fsic.details import LocationPicture
-from kerneltest.methods.gof.details import MisfitPicture, SupportPicture
+from kerneltest.methods.gof.details import Ranking, SupportPicture
+from kerneltest.methods.gof.regions import ColumnPicture
+from kerneltest.methods.gof.witness import MisfitPicture
 from kerneltest.methods.history.details import Backtest, HistoryPicture
 from kerneltest.methods.indep.details import WitnessPicture
 from kerneltest.methods.interaction.details import InteractionPicture
@@ -97,9 +99,57 @@ def _support(figure: Figure, result: Result, picture: SupportPicture) -> None:
     figure.set_size_inches(7, 4)
     axes = figure.subplots()
     axes.hist(picture.values, 60, color=GREY)
-    for edge in filter(np.isfinite, (picture.support.low[0], picture.support.high[0])):
+    for edge in picture.ends:
         axes.axvline(edge, color=RED)
     axes.set(xlabel=label(picture.name), title="The data, and the edges of the model's support")
+
+
+def _data_and_models(axes: Any, picture: ColumnPicture, title: str) -> None:
+    edges, middles = picture.edges, (picture.edges[1:] + picture.edges[:-1]) / 2
+    axes.stairs(
+        np.histogram(picture.x, edges)[0] / len(picture.x), edges, color=GREY, fill=True, alpha=0.6, label="data"
+    )
+    for (name, chances), colour, line in zip(
+        picture.chances.items(), (RED, BLUE, "black", "#2f855a"), ("-", "--", ":", "-.")
+    ):
+        style = (
+            {"linestyle": "", "marker": "D"}
+            if picture.labels
+            else {"linestyle": line, "marker": "." * (len(edges) < 25)}
+        )
+        axes.plot(middles, chances, color=colour, label=label(name), **style)
+    if 0 < len(picture.labels) <= 30:
+        axes.set_xticks(middles, [label(own, 14) for own in picture.labels], rotation=30, ha="right")
+    else:
+        axes.locator_params(axis="x", nbins=6)
+    axes.set(title=title, xlabel=label(picture.name), ylabel="share of rows")
+    axes.legend(frameon=False)
+
+
+def _calibration(axes: Any, picture: ColumnPicture, n: int, title: str) -> None:
+    """How many rows fall in each twentieth of the model."""
+    edges, band = 100 * picture.nominal[::5], 2 * np.sqrt(19 / n)
+    axes.stairs(20 * np.diff(picture.reached[::5]), edges, color=GREY, fill=True, alpha=0.6)
+    axes.axhspan(max(1 - band, 0), 1 + band, color=BLUE, alpha=0.15, linewidth=0)
+    axes.axhline(1, color=BLUE, label="a right model, give or take")
+    axes.set(title=title, xlabel="each row's percentile under the model", ylabel="rows, over those expected")
+    axes.margins(y=0.2)
+    axes.legend(frameon=False, loc="upper center")
+
+
+def _column(figure: Figure, result: Result, picture: ColumnPicture) -> None:
+    figure.set_size_inches(13, 4.4)
+    first, calibration, null = figure.subplots(1, 3, width_ratios=[3.6, 3.4, 2.4])
+    if picture.chances:
+        _data_and_models(first, picture, "Data and model")
+    else:
+        nominal, reached = picture.nominal[50:], picture.reached
+        first.plot([0, 100], [0, 100], color=BLUE, linestyle="--", label="a right model")
+        first.plot(200 * nominal - 100, 100 * (reached[50:] - reached[50::-1]), color=RED, label="the rows")
+        first.set(title="Coverage", xlabel="central interval, %", ylabel="rows inside it, %")
+        first.legend(frameon=False)
+    _calibration(calibration, picture, result.n, "Calibration")
+    panels.null(null, result)
 
 
 def _gof(figure: Figure, result: Result, picture: MisfitPicture) -> None:
@@ -252,6 +302,7 @@ _DRAW: dict[type, Callable[[Figure, Result, Any], None]] = {
     InteractionPicture: _interaction,
     SupportPicture: _support,
     MisfitPicture: _gof,
+    ColumnPicture: _column,
     DriftPicture: _drift,
     HistoryPicture: _history,
 }
@@ -263,6 +314,11 @@ def render(result: Result | Results, file_type: str) -> bytes:
         figure = Figure(layout="constrained")
         if isinstance(result, Backtest):
             _timeline(figure, result)
+        elif isinstance(result, Ranking):
+            figure.set_size_inches(11, 4.4)
+            data, calibration = figure.subplots(1, 2, width_ratios=[3, 2])
+            _data_and_models(data, result.picture, "The data, and the leading models")
+            _calibration(calibration, result.picture, result[0].n, f"Calibration of {label(result[0].details['spec'])}")
         elif isinstance(result, Results):
             _scan(figure, result)
         else:

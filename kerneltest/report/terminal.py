@@ -10,10 +10,11 @@ from rich.text import Text
 
 from kerneltest.errors import listing
 from kerneltest.history.baseline import Baseline
+from kerneltest.methods.gof.details import Ranking
 from kerneltest.methods.history.details import Backtest
 from kerneltest.report import words
 from kerneltest.result import DOUBTED, INCONCLUSIVE, PASSED, REJECTED, BrokenCheck, PairResult, Result, Results
-from kerneltest.spelling import number
+from kerneltest.spelling import number, spelt
 
 # About a screen.
 _SHOWN_SUBTESTS, _SHOWN_PAIRS, _SHOWN_LOCATIONS = 20, 30, 5
@@ -62,8 +63,7 @@ def _summary(result: Result) -> Table:
         "Columns": _kinds(settings["kinds"]),
     }
     if model := result.details.get("model"):
-        values = (f"{name} = {number(value)}" for name, value in model["parameters"].items())
-        lines["Model"] = f"{model['family']}: " + ", ".join(value for value in values if len(value) < 90)
+        lines["Model"] = f"{model['family']}: {words.parameters(model)}"
     grid = Table.grid(padding=(0, 2))
     grid.add_column(style="bold", no_wrap=True)
     grid.add_column(overflow="fold")
@@ -116,13 +116,20 @@ def _gof(result: Result) -> Blocks:
         values = ", ".join(f"{name} = {number(value)}" for name, value in outside["first"]["values"].items())
         first = f"The first is row {outside['first']['row']:,} ({values})."
         yield _text(f"Rows outside the model's support: {outside['count']:,}. {first}")
-    elif result.verdict in (REJECTED, INCONCLUSIVE) and (regions := result.details["worst_regions"]):
+        return
+    if result.reject and (findings := result.details["findings"]):
+        yield Text("\n".join(words.visible(f"- {own['summary']}") for own in findings))
+    if coverage := result.details.get("coverage"):
+        yield _table(
+            ["Central interval", "Rows inside"], ([f"{float(k):.0%}", f"{v:.1%}"] for k, v in coverage.items()), [0, 1]
+        )
+    if result.verdict in (REJECTED, INCONCLUSIVE) and (regions := result.details["worst_regions"]):
         shares = [key for key in ("data_share", "model_share") if key in regions[0]]
         rows = (
             [
                 ", ".join(f"{name} {words.span(*ends)}" for name, ends in region["range"].items()),
                 region["rows"],
-                *(f"{region[key]:.1%}" for key in shares),
+                *spelt([region[key] for key in shares], shares=True),
             ]
             for region in regions
         )
@@ -201,6 +208,26 @@ def _scan(results: Results) -> Blocks:
     yield _text("Columns: " + _kinds({name: kind for pair in results for name, kind in pair.settings["kinds"].items()}))
 
 
+def _ranking(ranking: Ranking) -> Blocks:
+    def row(result: Result) -> list[str]:
+        details = result.details
+        fits = {REJECTED: "no", INCONCLUSIVE: "unclear"}.get(result.verdict, "yes")
+        gap = f"{details['aic'] - ranking[0].details['aic']:,.1f}"
+        return [
+            details["spec"],
+            words.parameters(details["model"], 3),
+            gap,
+            details["rank"],
+            words.pvalue(result.pvalue),
+            fits,
+        ]
+
+    yield _text(words.ranking(ranking), "bold")
+    yield _table(["Model", "Parameters", "ΔAIC", "Rank", "Fit p", "Fits"], map(row, ranking), [2, 4])
+    if ranking.unfitted:
+        yield Text("\n".join(words.visible(f"Not fitted: {own['model']}: {own['reason']}") for own in ranking.unfitted))
+
+
 def _checks(results: Results) -> Blocks:
     def row(check: Any) -> list[str]:
         if isinstance(check, BrokenCheck):
@@ -257,6 +284,8 @@ def render(result: Result | Results | Baseline) -> str:
         blocks = _single(result)
     elif isinstance(result, Baseline | Backtest):
         blocks = _baseline(result) if isinstance(result, Baseline) else _backtest(result)
+    elif isinstance(result, Ranking):
+        blocks = _ranking(result)
     else:
         blocks = _scan(result) if isinstance(result[0], PairResult) else _checks(result)
     console = Console(markup=False, emoji=False, highlight=False)

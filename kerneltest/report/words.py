@@ -4,7 +4,8 @@ import unicodedata
 from typing import Any
 
 from kerneltest.commands import COMMANDS
-from kerneltest.result import DOUBTED, INCONCLUSIVE, REJECTED, BrokenCheck, Result
+from kerneltest.errors import listing
+from kerneltest.result import DOUBTED, INCONCLUSIVE, REJECTED, BrokenCheck, Result, Results
 from kerneltest.spelling import number, spelt
 
 _DIRECTION_OVERRIDES = "\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069\ufffe\uffff"
@@ -28,8 +29,26 @@ def effect(value: float) -> str:
     return f"{value:.3f}" if value >= 0.01 else f"{value:.2g}" if value >= 1e-4 or not value else f"{value:.0e}"
 
 
-def span(low: float, high: float) -> str:
+def parameters(model: dict[str, Any], digits: int = 4) -> str:
+    values = (f"{name} = {number(value, digits)}" for name, value in model["parameters"].items())
+    return listing([value for value in values if len(value) < 90], 8)
+
+
+def ranking(results: Results) -> str:
+    best = results[0]
+    name = f"For {listing(list(best.settings['kinds']), 4)}, {best.details['spec']}"
+    level = [own.details["spec"] for own in results[1:] if own.details["rank"] == "no worse"]
+    tied = f" The data cannot tell it from {listing(level, 4)}." if level else ""
+    if not best.reject:
+        return f"{name} is the best, and {'it fits' if best.verdict != INCONCLUSIVE else 'its fit is unclear'}.{tied}"
+    cause = best.details["findings"][0]["summary"] if best.details["findings"] else "the shape differs"
+    return f"{name} is the best, but it does not fit: {cause} (effect {effect(best.effect)}).{tied}"
+
+
+def span(low: Any, high: Any) -> str:
     """Two ends with enough digits to tell them apart."""
+    if low == high:
+        return f"= {number(low)}"
     digits = next((d for d in range(3, 16) if abs(high - low) > 10.0 ** (2 - d) * max(abs(low), abs(high))), 16)
     return f"{number(low, digits)} to {number(high, digits)}"
 
@@ -76,4 +95,6 @@ def check_summary(check: Any) -> str:
         return check.error
     changed = [*segments(check), *findings(check)] if check.test == "drift" and check.reject else []
     what = f" Changed: {'; '.join(changed[:5])}." if changed else ""
+    if check.reject and check.details.get("findings"):
+        what = f" Found: {'; '.join(own['summary'] for own in check.details['findings'])}."
     return f"Null: {check.null_hypothesis}. {verdict(check)}{what}"

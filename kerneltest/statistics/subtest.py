@@ -41,6 +41,8 @@ class Subtest:
     two_sample: bool = False
     # For each scale, how much of the statistic's root something other than the alternative could explain.
     allowance: Array | float = 0.0
+    # For each scale, vectors whose sum with normal weights is an error that all the rows share, as a saved fit's is.
+    noise: Sequence[Array] = ()
     # Called only if a null needs them.
     sum_units: Callable[[], UnitSums]
 

@@ -22,6 +22,9 @@ RUNS = {
     "clusters": lambda data, **o: kerneltest.indep("a", "c", data=data, group="user", **o),
     "drift": lambda data, **o: kerneltest.drift(data, data.parent / "other.parquet", x="a,kind", **o),
     "drift given": lambda data, **o: kerneltest.drift(data, data.parent / "other.parquet", "a,c", given="kind", **o),
+    "gof": lambda data, **o: kerneltest.gof("c", "t(mean=@b)", data=data, **o),
+    "gof of two columns": lambda data, **o: kerneltest.gof("b,c", "normal", data=data, rank=16, **o),
+    "fit": lambda data, **o: kerneltest.fit("a", ["normal", "logistic"], data=data, **o)[0],
     "scan": lambda data, **o: kerneltest.scan(data, "a,c,kind", **o)[0],
     "scan of clusters": lambda data, **o: kerneltest.scan(data, "a,c", group="user", **o)[0],
 }

@@ -21,6 +21,7 @@ TESTS = {
     "interaction": lambda t, **o: kerneltest.interaction(*t.T, **o),
     "drift": lambda t, **o: kerneltest.drift(t[: len(t) // 2], t[len(t) // 2 :], **o),
     "gof": lambda t, **o: kerneltest.gof(t[:, :2], "normal", **o),
+    "gof of one column": lambda t, **o: kerneltest.gof(t[:, 2], "logistic", **o),
 }
 
 

@@ -26,7 +26,8 @@ CASES = [
     ("cluster-permutation", lambda rng: drift(days(rng, 0), days(rng, 20), group="day")),
     ("bootstrap", lambda rng: indep(*normal(rng, 600, 3))),
     ("permutation-within-levels", lambda rng: indep(*normal(rng, 200), rng.integers(3, size=200))),
-    ("bootstrap", lambda rng: gof(rng.standard_normal(400), "normal")),
+    ("projected-simulation", lambda rng: gof(rng.standard_normal(400), "normal")),
+    ("bootstrap", lambda rng: gof(rng.standard_normal((600, 2)), "normal")),
     ("refit-simulation", lambda rng: gof(rng.standard_normal(60), "normal")),
     ("simulation", lambda rng: gof(rng.standard_normal(60), "normal(mean=0,sd=1)")),
     # Asked for by name.

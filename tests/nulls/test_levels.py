@@ -52,6 +52,10 @@ def split(*sizes):
     return trial
 
 
+def saved_exponential(rng):
+    return {"family": "exponential", "parameters": {"rate": 1 / rng.exponential(size=50).mean()}, "rows": 50}
+
+
 def days(rng, first, count, rows=10):
     day = np.repeat(np.arange(count), rows)
     usual = rng.standard_normal(count)[day] * (rows == 10)
@@ -92,10 +96,13 @@ CONTINUOUS = {
     "given levels": by_level,
     "drift": lambda rng: drift(rng.standard_normal((50, 2)), rng.standard_normal((15, 2)), **FEW),
     "drift by days": lambda rng: drift(days(rng, 0, 30), days(rng, 30, 2), group="day", bandwidth=1, **FEW),
-    "gof bootstrap": lambda rng: gof(rng.standard_normal(300), "normal(mean=0,sd=1)", **FEW),
-    "gof projection": lambda rng: gof(rng.gamma(2, size=300), "gamma", **FEW),
+    "gof bootstrap": lambda rng: gof(rng.standard_normal(300), "normal(mean=0,sd=1)", method="ksd", **FEW),
+    "gof fixed": lambda rng: gof(rng.standard_normal(30), "normal(mean=0,sd=1)", **FEW),
+    "gof counts": lambda rng: gof(rng.negative_binomial(2, 0.4, 400), "negbinom", **FEW),
+    "gof saved": lambda rng: gof(rng.exponential(size=900), saved_exponential(rng), resamples=39),
+    "gof projection": lambda rng: gof(rng.gamma(2, size=400), "gamma", **FEW),
     "gof refit": lambda rng: gof(rng.standard_normal(30), "normal", resamples=39),
-    "gof rounded": lambda rng: gof(rng.exponential(size=300).round(1), "exponential", **FEW),
+    "gof rounded": lambda rng: gof(rng.exponential(size=400).round(1), "exponential", **FEW),
 }
 OTHERS = {
     "flags": lambda rng: indep(flags(rng, 300, 9), flags(rng, 300, 9), **FEW),
@@ -118,8 +125,9 @@ OTHERS = {
     "one huge cluster": huge_cluster,
     "drift with gaps": lambda rng: drift(gappy(rng, 80), gappy(rng, 50), **FEW),
     "drift in a series": lambda rng: drift(*np.split(autoregressive(rng, 400), 2), **FEW),
-    "gof uniform": lambda rng: gof(rng.random(320), "uniform", **FEW),
+    "gof uniform": lambda rng: gof(rng.random(100), "uniform", resamples=39, seed=int(rng.integers(10**6))),
     "gof chain": chain,
+    "gof in a series": lambda rng: gof(autoregressive(rng, 400, 0.7), "normal", rows="series", **FEW),
 }
 
 

@@ -24,6 +24,8 @@ def nasty(write, rng):
         "gof A --x N --model laplace",
         "gof A --x N,y --model normal(mean=0,sd=1)",
         "gof A --x N --model gamma",
+        "gof A --x N --model normal(mean=@y)",
+        "fit A --x N --model normal --model laplace",
         "drift A B",
         "scan A",
     ],

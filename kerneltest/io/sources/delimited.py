@@ -37,6 +37,7 @@ class DelimitedSource(Source):
             self.file = scratch.file(cleaned, file.label)
         names, notes = list(filter(None, self.layout.names)), [f"{file.label}: {note}" for note in self.layout.notes]
         super().__init__(file.label, names, notes, self.layout.decimal, frozenset(TEXT_OPTIONS))
+        self.preamble = self.layout.preamble
 
     def not_found(self, name: str) -> str:
         if line := self.layout.early_cells.get(name.casefold()):

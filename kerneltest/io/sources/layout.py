@@ -138,6 +138,7 @@ class Layout:
                 f"{file.label} seems to have no header: line {header.end} holds only numbers. "
                 f"Add a line of column names, or pass --header-row {header.end}."
             )
+        self.preamble = lines[: header.end - 1]
         self.notes = [f"the column names were taken from line {header.end}."] if index else []
         self.names, self.lines_before_data = self._field_names(header, body), header.end
         if len(body) > 3 and _is_units_row(body[0], body[1:20]):

@@ -28,6 +28,8 @@ _COLUMN_SCALES: ScaleWeights = {(1,): 1, (LINEAR,): 5, (QUADRATIC,): 1.5, (1 / 4
 # With many columns, the narrow scales would cost most of the time for a sliver of the level.
 _MANY_COLUMNS = 50
 _LEAN_SCALES: ScaleWeights = {(1,): 1, (LINEAR,): 4, (QUADRATIC,): 1.5}
+# Where the level is split among many columns, little but a shift can still be found, so shifts weigh this much more.
+_SEVERAL_COLUMNS, _SHIFT_FAVOUR = 20, 3
 _PAIR_SCALES: ScaleWeights = {(LINEAR,): 2, (QUADRATIC,): 1}
 
 
@@ -97,6 +99,8 @@ def subjects(sample: Rows, names: Sequence[str], gappy: Sequence[str], kinds: Co
         found.append(Subject("joint", "", [*names, *map(gap_name, gappy)], scales))
     if "values" in kinds:
         scales = _COLUMN_SCALES if len(names) <= _MANY_COLUMNS else _LEAN_SCALES
+        if len(names) > _SEVERAL_COLUMNS:
+            scales = {**scales, (LINEAR,): scales[LINEAR,] * _SHIFT_FAVOUR}
         found += [Subject("values", name, [name], scales) for name in names if not sample[name].missing().all()]
     if "missing" in kinds:
         found += [Subject("missing", name, [gap_name(name)], {(1,): 1}) for name in gappy]

@@ -1,25 +1,35 @@
-"""Rounded values: finding each column's step, and redrawing each value inside its cell."""
+"""Rounded values: the cell that each one stands for."""
+
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from kerneltest.data.columns import Array
 from kerneltest.errors import InputError
 from kerneltest.methods.gof.support import Support
 from kerneltest.models.base import Model
-from kerneltest.models.univariate import Bounded
 
 # A coarse column with fewer values is a count or a rating, not a rounded measurement.
 _FEWEST_VALUES = 20
-# A density is nearly flat inside a cell, so a few steps mix, and a few rounds settle the fit.
-_METROPOLIS_STEPS, _ROUNDS = 6, 4
+# Rounding shows in this many rows.
+_READ_ROWS = 200_000
+# A value's neighbours are looked for this many values away. One that is this many times rarer was rounded more finely.
+_REACH, _RARER = 25, 3
+# Gaps that agree to this part are one step. The values that repeat must hold this share of the rows, and so many of
+# them must agree with their neighbours.
+_ALIKE, _TIED_SHARE, _AGREEING = 0.3, 0.1, 0.6
+# A step under this part of the spread does not move a fit.
+_FINE = 0.01
 
 
 def grid_step(values: Array) -> float:
     """The spacing of the grid that the values lie on, or 0."""
-    distinct = np.unique(values[:: max(1, len(values) // 200_000)])
+    distinct = np.unique(values[:: max(1, len(values) // _READ_ROWS)])
     gaps = np.diff(distinct)
     # Differences of the size of floating-point error are no steps.
-    gaps = gaps[gaps > 1e-9 * gaps.max(initial=0)]
+    gaps = gaps[gaps > 1e-9 * np.quantile(gaps, 0.9, method="lower")] if len(gaps) else gaps
     if len(gaps) < 1:
         return 0.0
     for parts in range(1, 11 if len(gaps) > 12 else 2):
@@ -31,63 +41,142 @@ def grid_step(values: Array) -> float:
     return 0.0
 
 
-def steps_that_matter(x: Array, names: list[str], support: Support) -> Array:
-    """Each column's step, or 0 if no scale could see it. A plainly discrete column is an error."""
-    steps = np.array([grid_step(column) for column in x.T])
-    for index, (name, column) in enumerate(zip(names, x.T)):
-        if column.min() == column.max():
-            raise InputError(f"column {name!r} is constant, which no continuous model gives. Leave it out.")
-        if steps[index] > column.std() / 2 and (count := len(np.unique(column))) < _FEWEST_VALUES:
-            raise InputError(
-                f"column {name!r} is discrete ({count} values, {steps[index]:.3g} apart), and gof tests continuous "
-                "models. Compare it with a reference sample using drift."
-            )
-        spread = np.ptp(np.quantile(column[:: max(1, len(column) // 20_000)], [0.25, 0.75]))
-        room = min(column.min() - support.low[index], support.high[index] - column.max())
-        if steps[index] < 1e-3 * spread and room > 20 * steps[index]:
-            steps[index] = 0
-    return steps
+def _around(values: Array, fill: float) -> Array:
+    return sliding_window_view(np.pad(values, _REACH, constant_values=fill), 2 * _REACH + 1)
 
 
-def _cells(x: Array, steps: Array, support: Support) -> tuple[Array, Array]:
-    return np.maximum(x - steps / 2, support.low), np.minimum(x + steps / 2, support.high)
+def _widths(values: Array, counts: Array) -> Array | None:
+    """Each value's, from the gaps to neighbours that are about as common. None if those gaps show no steps."""
+    common = _around(counts, 0) * _RARER >= counts[:, None]
+    apart = np.where(common, np.abs(_around(values, np.inf) - values[:, None]), np.inf)
+    near, far = np.sort([apart[:, :_REACH].min(axis=1), apart[:, _REACH + 1 :].min(axis=1)], axis=0)
+    gaps = np.where(even := far < (1 + _ALIKE) * near, (near + far) / 2, near)
+    if (tied := (counts > 1) & np.isfinite(gaps)).sum() < 3 or counts[tied].sum() < _TIED_SHARE * counts.sum():
+        return None
+    peers = (common & (_around(counts, 0) <= _RARER * counts[:, None]) & _around(tied, False))[tied]
+    ordered = np.sort(np.where(peers, _around(gaps, np.inf)[tied], np.inf), axis=1)
+    usual = ordered[np.arange(len(ordered)), peers.sum(axis=1) // 2]
+    if np.average(np.abs(gaps[tied] / usual - 1) < _ALIKE, weights=counts[tied]) < _AGREEING:
+        return None
+    # A value this common would seldom lack both its neighbours, so its own gaps are the better guide.
+    usual = np.where((even & (counts >= _RARER))[tied], gaps[tied], usual)
+    widths = np.minimum(
+        np.minimum(np.diff(values, prepend=-np.inf), np.diff(values, append=np.inf)),
+        usual[_nearest(values[tied], values)],
+    )
+    widths[tied] = usual
+    return widths
 
 
-def _redrawn(model: Model, start: Array, low: Array, high: Array, rng: np.random.Generator) -> Array:
-    if isinstance(model, Bounded):
-        ends, first, inverse = np.unique(low[:, 0], return_index=True, return_inverse=True)
-        below, above = model.cdf(ends)[inverse, None], model.cdf(high[first, 0])[inverse, None]
-        drawn = model.quantile(np.minimum(rng.uniform(below, np.maximum(above, below)), 1 - 1e-16))
-        # Far in a tail the distribution function has no digits left, and the cell is as good as flat.
-        return np.where((above - below > 1e-13) & (drawn > low) & (drawn < high), drawn, start)
-    current, height = start.copy(), model.log_density(start)
-    for _ in range(_METROPOLIS_STEPS):
-        proposed = low + (high - low) * rng.random(low.shape)
-        proposed_height = model.log_density(proposed)
-        accepted = height - proposed_height < rng.exponential(size=len(low))
-        np.copyto(current, proposed, where=accepted[:, None])
-        np.copyto(height, proposed_height, where=accepted)
-    return current
+def _joined(values: Array, counts: Array, centres: Array, widths: Array) -> tuple[Array, Array]:
+    """Where fine steps give way to coarse ones, as at 100 with three significant digits, the cell is lopsided."""
+    left, right = np.diff(values)[:-1], np.diff(values)[1:]
+    adjoining = (np.abs(widths[:-2] / left - 1) < _ALIKE) & (np.abs(widths[2:] / right - 1) < _ALIKE)
+    as_dense = np.abs(np.log(counts[:-2] * right / (counts[2:] * left))) < np.log(_RARER)
+    seams = np.flatnonzero(adjoining & as_dense & (np.abs(np.log(left / right)) > np.log(_RARER)))
+    centres, widths = centres.copy(), widths.copy()
+    centres[seams + 1], widths[seams + 1] = values[seams + 1] + (right - left)[seams] / 4, (left + right)[seams] / 2
+    return centres, widths
 
 
-def fit_and_redraw(
-    model: Model, x: Array, steps: Array, support: Support, rng: np.random.Generator
-) -> tuple[Model, Array]:
-    """Stochastic EM: the fit and the unrounded values improve each other in turn."""
-    low, high = _cells(x, steps, support)
-    x = support.off_the_edge(low + (high - low) * rng.random(x.shape) if steps.any() else x)
-    model = model.fit(x, rng) if model.free else model
-    coarse = isinstance(model, Bounded) or (steps > 0.05 * x.std(axis=0)).any()
-    rounds = 0 if not steps.any() else 1 if not coarse else _ROUNDS * (3 if isinstance(model, Bounded) else 1)
-    for _ in range(min(rounds, 1) if isinstance(model, Bounded) and not model.free else rounds):
-        x = support.off_the_edge(_redrawn(model, x, low, high, rng))
-        model = model.fit(x, rng) if model.free else model
-    return model, x
+def _nearest(known: Array, values: Array) -> Array:
+    return np.searchsorted((known[1:] + known[:-1]) / 2, values)
 
 
-def tilted_redraw(x: Array, score: Array, steps: Array, support: Support, rng: np.random.Generator) -> Array:
+def _lattice(values: Array, counts: Array, step: float) -> tuple[float, float] | None:
+    """The origin and step of a grid that most rows lie near, as after units were converted and rounded again."""
+    places = np.cumsum(np.round(np.diff(values, prepend=values[0]) / step))
+    weights, origin = np.sqrt(counts), values[np.argmax(counts)]
+    for _ in range(2):
+        if len(np.unique(places[weights > 0])) < 3:
+            return None
+        step, start = np.polyfit(places, values - origin, 1, w=weights)
+        weights = weights * (np.abs(values - origin - start - step * places) < _ALIKE / 2 * step)
+    return (origin + start, step) if np.average(weights > 0, weights=counts) > 1 - _ALIKE / 2 else None
+
+
+@dataclass(frozen=True)
+class Rounding:
+    """Of one column."""
+
+    # The values seen, and each one's cell.
+    values: Array
+    centres: Array
+    widths: Array
+    # The usual width, or 0, and the centre of one such cell.
+    step: float
+    origin: float
+
+    @classmethod
+    def even(cls, step: float, origin: float = 0.0) -> Self:
+        return cls(np.array([origin]), np.array([origin]), np.array([step]), step, origin)
+
+    @classmethod
+    def fit(cls, column: Array) -> Self:
+        values, counts = np.unique(column[:: -(-len(column) // _READ_ROWS)], return_counts=True)
+        repeated = counts[counts > 1].sum() >= _TIED_SHARE * counts.sum()
+        if not repeated or (widths := _widths(values, counts)) is None:
+            return cls.even(grid_step(column), values[np.argmax(counts)])
+        step, origin, centres = float(np.median(np.repeat(widths, counts))), values[np.argmax(counts)], values
+        usual = np.abs(widths / step - 1) < _ALIKE
+        if found := _lattice(values[usual & (counts > 1)], counts[usual & (counts > 1)], step):
+            origin, step = found
+            snapped = origin + np.round((values - origin) / step) * step
+            on_it = usual & (np.abs(values - snapped) < _ALIKE / 2 * step)
+            # An exact grid stays exact.
+            moved = on_it & (np.abs(values - snapped) > 1e-6 * step)
+            centres, widths = np.where(moved, snapped, values), np.where(on_it, step, widths)
+        return cls(values, *_joined(values, counts, centres, widths), float(step), float(origin))
+
+    def cells(self, x: Array) -> tuple[Array, Array]:
+        if not self.step:
+            return x, x
+        nearest = _nearest(self.values, x)
+        centres, halves = np.where(self.values[nearest] == x, self.centres[nearest], x), self.widths[nearest] / 2
+        return centres - halves, centres + halves
+
+    def cells_for(self, drawn: Array) -> tuple[Array, Array]:
+        """Those that values would be rounded into."""
+        centres = self.origin + np.round((drawn - self.origin) / self.step) * self.step
+        return centres - self.step / 2, centres + self.step / 2
+
+    def moves_a_fit(self, x: Array, ends: tuple[Any, Any], fine: float = _FINE) -> bool:
+        """Near an end of the support, a density can change fast enough for any step to count."""
+        spread = np.ptp(np.quantile(x[:: -(-len(x) // 20_000)], [0.25, 0.75]))
+        room = min(np.min(x - ends[0]), np.min(ends[1] - x))
+        return bool(self.step and (self.step > fine * spread or room < 20 * self.step))
+
+
+def measured(name: str, column: Array) -> Rounding:
+    """For a continuous model. A plainly discrete column is an error."""
+    if column.min() == column.max():
+        raise InputError(f"column {name!r} is constant, which no continuous model gives. Leave it out.")
+    rounding = Rounding.fit(column)
+    if is_discrete(column, rounding):
+        raise InputError(
+            f"column {name!r} is discrete ({len(np.unique(column))} values, {rounding.step:.3g} apart), and the model "
+            "is continuous. Use a family of counts such as poisson, or categorical."
+        )
+    return rounding
+
+
+def is_discrete(column: Array, rounding: Rounding) -> bool:
+    return bool(rounding.step > min(column.std(), 1e150) / 2 and len(np.unique(column)) < _FEWEST_VALUES)
+
+
+def cells_of(roundings: list[Rounding], x: Array, support: Support) -> tuple[Array, Array]:
+    low, high = np.array([rounding.cells(column) for rounding, column in zip(roundings, x.T)]).transpose(1, 2, 0)
+    return np.clip(low, support.low, support.high), np.clip(high, support.low, support.high)
+
+
+def unrounded(model: Model, low: Array, high: Array, support: Support, rng: Any) -> Array:
+    """Each row drawn from the model inside its cell."""
+    x = support.off_the_edge(low + (high - low) * rng.random(low.shape))
+    return support.off_the_edge(model.redrawn(x, low, high, rng))
+
+
+def tilted_redraw(low: Array, high: Array, score: Array, rng: Any) -> Array:
     """With only a score, the log density is taken as straight inside each cell."""
-    low, high = _cells(x, steps, support)
     tilt = np.clip(score * (high - low), -30, 30)
     tilt[np.abs(tilt) < 1e-6] = 1e-6
-    return low + (high - low) * np.log1p(rng.random(x.shape) * np.expm1(tilt)) / tilt
+    return low + (high - low) * np.log1p(rng.random(low.shape) * np.expm1(tilt)) / tilt

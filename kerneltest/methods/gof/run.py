@@ -1,37 +1,43 @@
-"""Goodness of fit by the kernel Stein discrepancy, with the MMD to the model beside it."""
+"""Goodness of fit: one column on the model's probability scale, and anything else by Stein's method."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
 
 import numpy as np
 
-from kerneltest.data.columns import NUMBER, Array, Rows, folded
+from kerneltest.data.columns import CATEGORY, CLUSTER, KEY, Rows, folded
 from kerneltest.data.dataset import Dataset
-from kerneltest.data.streams import stream
 from kerneltest.errors import InputError
 from kerneltest.features.fitting import check_exact_size
-from kerneltest.methods.gof.details import GofDetails, SupportPicture, explain
-from kerneltest.methods.gof.rounding import grid_step
-from kerneltest.methods.gof.sample import from_model, from_score
-from kerneltest.methods.gof.scales import Standardiser
-from kerneltest.methods.gof.subtests import discrepancies
+from kerneltest.methods.gof import chains
+from kerneltest.methods.gof.column import ERROR, FittedColumn
+from kerneltest.methods.gof.details import Finding, GofDetails, SupportPicture
+from kerneltest.methods.gof.evidence import Evidence, together
+from kerneltest.methods.gof.outside import Outside, find_outside
+from kerneltest.methods.gof.probability import judge_column, tally
+from kerneltest.methods.gof.regions import coverage, picture_of, worst_regions
+from kerneltest.methods.gof.rows import design_effect, fitted_rows
+from kerneltest.methods.gof.sample import Sample, from_model, from_score
+from kerneltest.methods.gof.stein import judge_scores
 from kerneltest.methods.gof.support import Support
+from kerneltest.methods.indep.run import indep
 from kerneltest.methods.outcome import conclude, named, plotted_rows
-from kerneltest.models.base import Model
-from kerneltest.models.lookup import model_record, resolve_model
-from kerneltest.nulls.family import Family
+from kerneltest.models.base import Estimation, Model
+from kerneltest.models.functions import ScoreFunction
+from kerneltest.models.lookup import model_record
 from kerneltest.nulls.pvalues import SMALLEST_P, Decision
+from kerneltest.ordering.ways import in_each_way
 from kerneltest.result import Result
-from kerneltest.settings import FeatureSettings, ModelSettings, NullSettings
+from kerneltest.settings import MAX_RESAMPLES, FeatureSettings, ModelSettings, NullSettings
 
-# The rows are held several times over, and each has features for every column.
-MAX_CELLS, MAX_COLUMNS = 200_000_000, 500
-
-
-def _matrix(rows: Rows, names: Sequence[str]) -> Array:
-    for name in names:
-        if rows[name].kind != NUMBER:
-            raise InputError(f"gof needs numeric columns, and {name!r} is of kind {rows[name].kind}.")
-    return np.column_stack([rows[name].values for name in names])
+# Each row has features for every column.
+MAX_COLUMNS = 500
+# Shares of the level, where there are chains to compare or columns that the errors may depend on.
+_CHAINS_SHARE, _GIVEN_SHARE = 0.2, 0.4
+# A sampler's draws in fewer groups than this are chains. As clusters they would be too few to show much.
+_MOST_CHAINS = 20
 
 
 def _declared_bounds(target: ModelSettings, names: Sequence[str]) -> list[tuple[float, float] | None]:
@@ -44,95 +50,206 @@ def _declared_bounds(target: ModelSettings, names: Sequence[str]) -> list[tuple[
     return [bounds.get(name) for name in names]
 
 
+def hypothesis_of(names: Sequence[str], model: Model) -> str:
+    label = (
+        f"a fitted {model.name} model"
+        if model.free
+        else f"the {'saved' if model.estimation else 'given'} {model.name} model"
+    )
+    return f"{named(names)} was drawn from {label}" + (
+        f" with parameters from {named(model.columns)}" if model.columns else ""
+    )
+
+
+def _model_details(model: Model, names: Sequence[str], rows: Rows, design: float) -> GofDetails:
+    estimation = Estimation(model.free, max(round(len(rows) / design), 1)) if model.free else model.estimation
+    return GofDetails(model=model_record(model, names, estimation), fitted=list(model.free))
+
+
+@dataclass(frozen=True)
+class Question:
+    """One table, and what is asked of it whatever the model."""
+
+    data: Dataset
+    names: Sequence[str]
+    given: Sequence[str] = ()
+    # Those of the chains, if there are any.
+    chain_labels: Sequence[str] = ()
+    most_refits: int = MAX_RESAMPLES
+
+    @property
+    def share(self) -> float:
+        """Of the level, for the fit itself."""
+        return 1 - _CHAINS_SHARE * (len(self.chain_labels) > 1) - _GIVEN_SHARE * bool(self.given)
+
+    def _concluded(
+        self, parts: list[Evidence], rows: Rows, null: NullSettings, details: GofDetails, **described: Any
+    ) -> Result[GofDetails]:
+        if len(self.chain_labels) > 1:
+            parts = parts + chains.agreement(rows, self.names, self.chain_labels, _CHAINS_SHARE, null.alpha)
+            details = {**details, "chains": len(self.chain_labels)}
+        decision, effect, findings = together(parts, null.alpha)
+        return conclude(
+            "gof", self.data, decision, null, effect=effect, details={**details, "findings": findings}, **described
+        )
+
+    def _errors_depend(self, column: FittedColumn, null: NullSettings) -> Evidence:
+        own = replace(null, alpha=null.alpha * _GIVEN_SHARE)
+        features = FeatureSettings(seed=null.seed)
+        found = indep(
+            self.data.changed(column.without_rows().with_errors),
+            [ERROR],
+            self.given,
+            method="hsic",
+            features=features,
+            null=own,
+        )
+        figures = found.pvalue, found.statistic, found.threshold, 0, found.settings["null"], found.settings["resamples"]
+        summary = f"the errors depend on {named(self.given)}"
+        finding = Finding(kind="given", columns=list(self.given), summary=summary, pvalue=found.pvalue)
+        return Evidence(Decision(*figures, found.null_distribution, found.doubt), _GIVEN_SHARE, found.effect, [finding])
+
+    def of_column(self, column: FittedColumn, null: NullSettings) -> Result[GofDetails]:
+        found = tally(self.data, column, null.rows != "independent" or null.null == "bootstrap")
+        parts = judge_column(column, found, null, self.share, self.most_refits)
+        design = design_effect(column.places(column.rows)[:, None], column.rows, null)
+        details = _model_details(column.model, self.names, column.rows, design)
+        details["worst_regions"] = list(worst_regions(column, found.counts, self.data.n / design))
+        if column.model.per_row:
+            details["coverage"] = coverage(found.counts)
+        step = column.rounding.step * (not column.model.discrete)
+        return self._concluded(
+            parts + ([self._errors_depend(column, null)] if self.given else []),
+            column.rows,
+            null,
+            details,
+            method="probability",
+            hypothesis=hypothesis_of(self.names, column.model)
+            + (f", whatever {named(self.given)}" if self.given else ""),
+            settings={"rounding_steps": {column.name: step} if step else {}},
+            picture=picture_of({column.model.name: column}, found.counts),
+        )
+
+    def of_sample(
+        self, sample: Sample, hypothesis: str, method: str, features: FeatureSettings, null: NullSettings
+    ) -> Result[GofDetails]:
+        parts, name, settings, details, picture = judge_scores(self.data, sample, method, features, null, self.share)
+        if sample.reported:
+            design = design_effect(sample.x, sample.rows, null)
+            details = {**_model_details(sample.reported, self.names, sample.rows, design), **details}
+        return self._concluded(
+            parts, sample.rows, null, details, method=name, hypothesis=hypothesis, settings=settings, picture=picture
+        )
+
+    def refuted(self, outside: Outside, ends: Sequence[Any], hypothesis: str, null: NullSettings) -> Result[GofDetails]:
+        column, first = self.data.sample[self.names[0]], outside.values[self.names[0]]
+        values = np.append(column.values[plotted_rows(len(column.values))], [] if isinstance(first, str) else first)
+        example = {"row": outside.position + 1, "values": outside.values}
+        return conclude(
+            "gof",
+            self.data,
+            Decision(SMALLEST_P, outside.count / self.data.n, 0.0, 0, "support"),
+            replace(null, rows="independent") if null.rows == "auto" else null,
+            method="support",
+            hypothesis=hypothesis,
+            effect=1.0,
+            settings={},
+            details=GofDetails(outside_support={"count": outside.count, "first": example}),
+            picture=SupportPicture(
+                self.names[0], values, [float(end) for end in ends if np.ndim(end) == 0 and np.isfinite(end)]
+            ),
+        )
+
+
+def _with_chains(data: Dataset, bare: bool, null: NullSettings) -> tuple[Dataset, list[str], NullSettings]:
+    if KEY not in data.sample.columns or data.sample[KEY].kind not in (CATEGORY, CLUSTER):
+        return data, [], null
+    key, groups, notes = data.sample[KEY], np.unique(data.sample.key()), data.notes
+    if null.rows == "clusters":
+        if not bare or len(groups) >= _MOST_CHAINS:
+            return data, [], null
+        notes = [*notes, f"The {len(groups)} groups were taken for chains, each a series."]
+    elif null.rows == "independent":
+        return data, [], null
+    labels = [key.labels[group] if key.labels else f"#{place + 1}" for place, group in enumerate(groups)]
+    return replace(chains.as_one_series(data), notes=notes), labels, replace(null, rows="series")
+
+
+def _on_the_probability_scale(model: Any, names: Sequence[str], method: str, features: FeatureSettings) -> bool:
+    if not isinstance(model, Model) or len(names) > 1:
+        return False
+    tuned = (
+        features.bandwidth != "auto"
+        or features.exact
+        or features.rank
+        or (features.kernel, features.scale) != ("imq", "standard")
+    )
+    if (tuned or method != "auto") and (model.discrete or model.per_row):
+        raise InputError("counts, labels and parameters from columns need the default --method and kernel options.")
+    return method == "auto" and not tuned
+
+
 def gof(
     data: Dataset,
     x: list[str],
+    model: Model | ScoreFunction | None,
+    target: ModelSettings,
     score: Sequence[str] = (),
+    given: Sequence[str] = (),
+    divergences: int | None = None,
     *,
     method: str,
-    target: ModelSettings,
     features: FeatureSettings,
     null: NullSettings,
 ) -> Result[GofDetails]:
     """Null: the rows were drawn from the model (Chwialkowski et al., 2016; Liu et al., 2016)."""
-    if len(x) > MAX_COLUMNS or data.n * len(x) > MAX_CELLS:
-        raise InputError(f"gof takes at most {MAX_COLUMNS} columns and {MAX_CELLS:,} cells. Test a sample.")
+    if len(x) > MAX_COLUMNS:
+        raise InputError(f"gof takes at most {MAX_COLUMNS} columns. Test some of them.")
     if score and len(score) != len(x):
         raise InputError(f"--score names {len(score)} columns and --x {len(x)}. Give one score for each.")
     if features.scale == "normal-scores":
         raise InputError("gof cannot use --scale normal-scores, which hides the shape. Use standard or none.")
+    if null.null in ("permutation", "asymptotic"):
+        raise InputError(f"gof has no {null.null} null. Leave out --null.")
     if features.exact:
         check_exact_size(data.n)
-    model, names = (None, x) if score else resolve_model(target.model, x)
-    bounds = _declared_bounds(target, names)
+    one_column, bounds = _on_the_probability_scale(model, x, method, features), _declared_bounds(target, x)
+    if given and not one_column:
+        raise InputError("--given needs a family of one column, and the default --method.")
+    support = Support.of([ends or (-np.inf, np.inf) for ends in bounds])
     if isinstance(model, Model):
         target.refuse(f"with {model.name}, which has its own support", "bounds")
-        label = f"a fitted {model.name} model" if model.free else f"the given {model.name} model"
-        support = Support.of([model.support()] * len(names))
+        hypothesis = hypothesis_of(x, model)
     elif method == "mmd":
         raise InputError("--method mmd needs a model that can be sampled, not a bare score.")
     else:
-        label = f"the model whose score is {model.name if model else named(score)}"
-        support = Support.of([ends or (-np.inf, np.inf) for ends in bounds])
-    rows = data.collect()
-    rows = rows.take(np.argsort(rows.key(), kind="stable")) if null.rows == "clusters" else rows
-    values, hypothesis = _matrix(rows, names), f"{named(names)} was drawn from {label}"
+        known = "log density" if model and model.log_density else "score"
+        hypothesis = f"{named(x)} was drawn from the model whose {known} is {model.name if model else named(score)}"
 
-    if (outside := _outside(values, support)).any():
-        # One row that the model calls impossible settles the matter.
-        first = int(np.argmax(outside))
-        example = {"row": rows.position[first] + 1, "values": dict(zip(names, values[first]))}
-        return conclude(
-            "gof",
-            data,
-            Decision(SMALLEST_P, outside.mean(), 0.0, 0, "support"),
-            null,
-            method="support",
-            hypothesis=hypothesis,
-            effect=1.0,
-            settings={"scale": features.scale},
-            details=GofDetails(outside_support={"count": outside.sum(), "first": example}),
-            picture=SupportPicture(names[0], values[np.append(plotted_rows(len(rows)), first), 0], support),
+    data, labels, null = _with_chains(data, not isinstance(model, Model), null)
+    question, rows = Question(data, x, given, labels), cache(lambda: fitted_rows(data, null.seed))
+    limits = model if isinstance(model, Model) and len(x) == 1 else support
+    if isinstance(model, Model) and model.discrete:
+        # A model that is to learn its labels sees them all.
+        model.numbers(rows()[x[0]])
+    if outside := find_outside(data, limits, x):
+        ends = (support.low[0], support.high[0]) if limits is support else model.at(data.sample).support()  # type: ignore[union-attr]
+        return question.refuted(outside, ends, hypothesis, null)
+
+    if one_column:
+        assert isinstance(model, Model)
+        column = FittedColumn.fit(
+            model, rows(), x[0], data.extremes.get(x[0]) if len(rows()) < data.n else None, null.seed
         )
-
-    rng = stream(null.seed, "fit")
-    if isinstance(model, Model):
-        sample = from_model(rows, values, names, model, support, rng)
+        # Where the model follows the rows, it is their errors that may be a series.
+        ordered, tested = (data.changed(column.without_rows().with_errors), [ERROR]) if model.per_row else (data, x)
+        result = in_each_way(lambda _, own: question.of_column(column, own), [ordered], [tested], null)
     else:
-        sample = from_score(rows, values, names, model or _matrix(rows, score), support, list(map(bool, bounds)), rng)
-    standard = Standardiser.fit(sample.support, sample.x, features)
-    tests = discrepancies(sample, standard, method, features, null)
-    scales, scored = [test.scales[0] for test in tests], tests[0].scored
-    decision = Family(tests, null, [scale.weight for scale in scales]).decision
-    strongest = scales[decision.scale]
-    details, picture = explain(sample, standard, scored, names, strongest.name == "mmd", scales[0].kernel.bandwidth)
-    if sample.reported:
-        details = {"model": model_record(sample.reported, names), "fitted": list(sample.reported.free), **details}
-    return conclude(
-        "gof",
-        data,
-        decision,
-        null,
-        method="+".join(dict.fromkeys("mmd" if scale.name == "mmd" else "ksd" for scale in scales)),
-        hypothesis=hypothesis,
-        effect=max(test.effect for test in tests),
-        settings={
-            "scale": features.scale,
-            "kernel": features.kernel,
-            "bandwidth": features.bandwidth,
-            "scales": [scale.describe() for scale in scales],
-            "strongest_scale": decision.scale,
-            "approximation": strongest.approximation(scored.thinned(500)),
-            "rounding_steps": {name: step for name, step in zip(names, sample.steps) if step},
-        },
-        details=details,
-        picture=picture,
-    )
-
-
-def _outside(x: Array, support: Support) -> Array:
-    if not (outside := support.outside(x)).any():
-        return outside
-    # Rounding may carry a value just past an edge.
-    slack = np.array([grid_step(column) for column in x.T]) / 2 * (1 - 1e-9)
-    return Support(support.low - slack, support.high + slack).outside(x)
+        if isinstance(model, Model):
+            sample = from_model(rows(), x, model, null.seed)
+        else:
+            sample = from_score(rows(), x, model or score, support, list(map(bool, bounds)), null.seed)
+        result = in_each_way(
+            lambda _, own: question.of_sample(sample, hypothesis, method, features, own), [data], [x], null
+        )
+    return result if divergences is None else replace(result, details={**result.details, "divergences": divergences})

@@ -1,60 +1,138 @@
-"""The rows that `gof` tests, with their scores: after the fit, and with rounded values redrawn."""
+"""The rows that Stein's method tests, with their scores: after the fit, and with rounded values redrawn."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from kerneltest.data.columns import Array, Rows
+from kerneltest.data.columns import NUMBER, Array, Rows
+from kerneltest.data.streams import RowDraws, stream
 from kerneltest.errors import InputError
-from kerneltest.methods.gof.rounding import fit_and_redraw, steps_that_matter, tilted_redraw
+from kerneltest.methods.gof.rounding import Rounding, cells_of, measured, tilted_redraw, unrounded
 from kerneltest.methods.gof.support import Support, check_no_hidden_edge
 from kerneltest.models.base import Model
-from kerneltest.models.lookup import ScoreFunction
-from kerneltest.models.univariate import Uniform
+from kerneltest.models.functions import ScoreFunction
+
+# The fit and the redrawn values improve each other so many times.
+_ROUNDS = 2
+
+
+def matrix(rows: Rows, names: Sequence[str]) -> Array:
+    for name in (name for name in names if rows[name].kind != NUMBER):
+        raise InputError(f"this model needs numbers, and {name!r} is of kind {rows[name].kind}.")
+    return np.column_stack([rows[name].values for name in names])
+
+
+@dataclass(frozen=True)
+class Target:
+    """Gives any rows' values, unrounded, and their scores."""
+
+    names: Sequence[str]
+    # A model, a function, or the columns that hold the score.
+    source: Model | ScoreFunction | Sequence[str]
+    support: Support
+    # Of the columns that are redrawn.
+    roundings: list[Rounding]
+    spreads: Array
+    seed: int
+
+    def score(self, rows: Rows, x: Array) -> Array:
+        if isinstance(self.source, ScoreFunction):
+            room = np.minimum(x - self.support.low, self.support.high - x)
+            return self.source(x, np.minimum(self.spreads, room))
+        return self.source.score(x) if isinstance(self.source, Model) else matrix(rows, self.source)
+
+    def __call__(self, rows: Rows) -> tuple[Array, Array]:
+        values, rng = matrix(rows, self.names), RowDraws(rows.position, self.seed, "unrounding")
+        x = self.support.off_the_edge(np.clip(values, self.support.low, self.support.high))
+        if any(rounding.step for rounding in self.roundings):
+            low, high = cells_of(self.roundings, values, self.support)
+            if isinstance(self.source, Model):
+                x = unrounded(self.source, low, high, self.support, rng)
+            else:
+                x = self.support.off_the_edge(tilted_redraw(low, high, self.score(rows, x), rng))
+        return x, self.score(rows, x)
 
 
 @dataclass(frozen=True)
 class Sample:
+    """The fitted rows."""
+
     rows: Rows
     x: Array
     score: Array
-    support: Support
-    # The step of each column's rounding.
+    target: Target
+    # The step of each column's rounding, and of those that could not be redrawn.
     steps: Array
-    # The model that the rows are tested against, if it can be sampled, and the one that the user is shown.
-    model: Model | None = None
+    steps_left: Array
+    # The model that the user is shown.
     reported: Model | None = None
 
+    @property
+    def model(self) -> Model | None:
+        return self.target.source if isinstance(self.target.source, Model) else None
 
-def from_model(
-    rows: Rows, x: Array, names: list[str], model: Model, support: Support, rng: np.random.Generator
-) -> Sample:
-    steps, reported = steps_that_matter(x, names, support), None
-    if isinstance(model, Uniform) and model.free:
+    @property
+    def support(self) -> Support:
+        return self.target.support
+
+
+def _roundings(x: Array, names: Sequence[str], support: Support) -> list[Rounding]:
+    """Only those that some scale could see."""
+    found = (measured(name, column) for name, column in zip(names, x.T))
+    ends = zip(support.low, support.high)
+    return [
+        own if own.moves_a_fit(column, end, 1e-3) else Rounding.even(0) for own, column, end in zip(found, x.T, ends)
+    ]
+
+
+def from_model(rows: Rows, names: Sequence[str], model: Model, seed: int) -> Sample:
+    x, rng, support = matrix(rows, names), stream(seed, "fit"), Support.of([model.support()] * len(names))
+    roundings, reported = _roundings(x, names, support), None
+    steps = np.array([rounding.step for rounding in roundings])
+    if model.support_moves:
+        if not model.edges:
+            raise InputError(f"the fit moves the ends of {model.name}, which only the default --method allows for.")
+        # Given the extreme values, the rows between them follow the model with those ends exactly.
         reported = model.fit(x, rng)
-        model, inside = reported.interior(x, steps[0])
+        before, (low, high) = model.support(), reported.support()
+        inward = {
+            edge: reported.values[edge] + steps[0] / 2 * (1 if reported.values[edge] == low else -1)
+            for edge in model.edges
+        }
+        model = reported.with_values(**inward).freeing(*(name for name in model.free if name not in model.edges))
+        inside = ((x[:, 0] > low) | (low == before[0])) & ((x[:, 0] < high) | (high == before[1]))
         rows, x, support = rows.take(inside), x[inside], Support.of([model.support()])
         if len(x) < 3:
-            raise InputError("too few rows lie between the extremes to test a fitted uniform.")
-    fitted, x = fit_and_redraw(model, x, steps, support, rng)
-    return Sample(rows, x, fitted.score(x), support, steps, fitted, reported or fitted)
+            raise InputError(f"too few rows lie between the extremes to test a fitted {model.name}.")
+    if steps.any():
+        low, high = cells_of(roundings, x, support)
+        model = model.fit_cells(low, high, rng) if model.free else model
+        for _ in range(_ROUNDS if model.free else 1):
+            x = unrounded(model, low, high, support, rng)
+            model = model.fit(x, rng) if model.free else model
+    else:
+        x = support.off_the_edge(x)
+        model = model.fit(x, rng) if model.free else model
+    target = Target(names, model, support, roundings, np.ones(len(names)), seed)
+    return Sample(rows, x, model.score(x), target, steps, 0 * steps, reported or model)
 
 
 def from_score(
-    rows: Rows,
-    x: Array,
-    names: list[str],
-    score: ScoreFunction | Array,
-    support: Support,
-    declared: list[bool],
-    rng: np.random.Generator,
+    rows: Rows, names: Sequence[str], source: Any, support: Support, declared: Sequence[bool], seed: int
 ) -> Sample:
     """`declared` says of each column whether the user gave its bounds."""
-    steps = steps_that_matter(x, names, support)
-    values = score(support.off_the_edge(np.clip(x, support.low, support.high))) if callable(score) else score
-    for index in np.flatnonzero(np.logical_not(declared)):
-        check_no_hidden_edge(names[index], x[:, index], values[:, index])
+    values = matrix(rows, names)
+    roundings = _roundings(values, names, support)
+    spreads = np.ptp(np.quantile(values[:: -(-len(values) // 20_000)], [0.25, 0.75], axis=0), axis=0)
     # Near an edge the logarithm magnifies any grid, so there even stored scores are redrawn.
-    redrawn = steps * (support.bounded | callable(score))
-    x = support.off_the_edge(tilted_redraw(x, values, redrawn, support, rng) if redrawn.any() else x)
-    return Sample(rows, x, score(x) if callable(score) and redrawn.any() else values, support, steps - redrawn)
+    kept = [
+        own if callable(source) or bounded else Rounding.even(0) for own, bounded in zip(roundings, support.bounded)
+    ]
+    target = Target(names, source, support, kept, np.where(spreads > 0, spreads, values.std(axis=0)), seed)
+    x, score = replace(target, roundings=[])(rows)
+    for index in np.flatnonzero(np.logical_not(declared)).tolist():
+        check_no_hidden_edge(names[index], values[:, index], score[:, index])
+    steps, redrawn = (np.array([rounding.step for rounding in own]) for own in (roundings, kept))
+    return Sample(rows, *(target(rows) if redrawn.any() else (x, score)), target, steps, steps - redrawn)

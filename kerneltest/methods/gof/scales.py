@@ -54,10 +54,13 @@ class Standardiser:
         self, x: Array, score: Array, model: Model | None, draws: int, rng: np.random.Generator, strata: int = 1
     ) -> Scored:
         """With this many draws from the model for each row. In one column, each may be the middle one of `strata`."""
-        line, line_score = self.support.to_line(x, score)
         drawn = self.support.draw(model, rng, strata * draws * len(x)) if model and draws else np.empty((0, x.shape[1]))
         drawn = self(rng.permutation(np.sort(drawn, axis=0)[strata // 2 :: strata]) if strata > 1 else drawn)
-        return Scored((line - self.centre) / self.spread, line_score * self.spread, drawn.reshape(draws, *x.shape))
+        return self.with_draws(x, score, drawn.reshape(draws, *x.shape))
+
+    def with_draws(self, x: Array, score: Array, drawn: Array) -> Scored:
+        line, line_score = self.support.to_line(x, score)
+        return Scored((line - self.centre) / self.spread, line_score * self.spread, drawn)
 
 
 def choose_scales(

@@ -1,20 +1,23 @@
 """The discrepancies that `gof` measures, and how a model's datasets are simulated."""
 
 from functools import partial
+from typing import cast
 
 import numpy as np
 
-from kerneltest.data.columns import Array
+from kerneltest.data.columns import Array, Rows
+from kerneltest.data.dataset import Dataset
 from kerneltest.data.streams import stream
 from kerneltest.errors import InputError
 from kerneltest.features.points import MEDIAN_ROWS
 from kerneltest.features.stein import DrawDifferences, Scored
-from kerneltest.methods.gof.sample import Sample
+from kerneltest.methods.gof.parameters import sampler_scales
+from kerneltest.methods.gof.sample import Sample, Target
 from kerneltest.methods.gof.scales import Standardiser, choose_scales, with_landmarks
 from kerneltest.methods.gof.support import Support
 from kerneltest.models.base import Model
 from kerneltest.settings import FeatureSettings, NullSettings
-from kerneltest.statistics.discrepancy import FORMED_ROWS, Discrepancy, Simulator, measure_discrepancies
+from kerneltest.statistics.discrepancy import FORMED_ROWS, Discrepancy, Simulator, Table, measure_discrepancies
 
 # Projecting out more than this takes minutes.
 MAX_PARAMETERS = 2000
@@ -22,6 +25,10 @@ MAX_PARAMETERS = 2000
 _DENSE_ROWS = 1000
 # Below these sizes the null is simulated; above, sign flips are accurate.
 _SIMULATED_ROWS, _ROWS_PER_PARAMETER = 300, 100
+# Beyond this, projection serves even a mixture with components to spare.
+_IRREGULAR_ROWS = 50_000
+# A streamed table's draws from the model are made in runs of so many rows.
+_DRAWN_RUN = 1024
 # Sorting this many takes about as long as a dataset's kernel values.
 _SORTED_DRAWS = 10_000
 # A model that fails to fit its own draws this often in a row is hopeless.
@@ -33,7 +40,9 @@ def _needs_simulation(model: Model, x: Array, parameters: int) -> bool:
         raise InputError(
             f"gof fits at most {MAX_PARAMETERS:,} parameters, not {parameters:,}. Fix some, or use fewer columns."
         )
-    return len(x) < max(_SIMULATED_ROWS, _ROWS_PER_PARAMETER * parameters) or not model.regular(x)
+    return len(x) < max(_SIMULATED_ROWS, _ROWS_PER_PARAMETER * parameters) or (
+        len(x) <= _IRREGULAR_ROWS and not model.regular(x)
+    )
 
 
 def _simulated(
@@ -51,14 +60,40 @@ def _simulated(
     raise InputError(f"{model.name} cannot be fitted reliably to so few rows. Fix some parameters, or add rows.")
 
 
+def _streamed(target: Target, standard: Standardiser, draws: int, rows: Rows) -> tuple[Scored, Array]:
+    """Each row's draw from the model goes with its position, so that no cut into blocks changes it."""
+    x, score = target(rows)
+    drawn = np.empty((draws, *x.shape))
+    for run in np.unique(rows.position // _DRAWN_RUN) if draws and isinstance(target.source, Model) else ():
+        own = target.support.draw(cast(Model, target.source), stream(target.seed, "model draws", run), _DRAWN_RUN)
+        inside = rows.position // _DRAWN_RUN == run
+        drawn[0, inside] = standard(own[rows.position[inside] % _DRAWN_RUN])
+    return standard.with_draws(x, score, drawn), x
+
+
+def _no_scores(x: Array) -> Array:
+    return np.empty((len(x), 0))
+
+
 def discrepancies(
-    sample: Sample, standard: Standardiser, method: str, settings: FeatureSettings, null: NullSettings
+    data: Dataset,
+    sample: Sample,
+    standard: Standardiser,
+    method: str,
+    settings: FeatureSettings,
+    null: NullSettings,
+    design: float,
 ) -> list[Discrepancy]:
+    """`design` is how many times more a mean varies than over independent rows."""
     model, (n, d), rng = sample.model, sample.x.shape, stream(null.seed, "model draws")
-    parameters = model.parameter_scores(sample.x[:1]).shape[1] if model and model.free else 0
-    simulate = bool(model and _needs_simulation(model, sample.x, parameters)) and null.rows == "independent"
+    saved = model.estimation if model and model.estimation and model.estimation.parameters else None
+    estimated = model.freeing(*saved.parameters) if model and saved else model
+    parameters = estimated.parameter_scores(sample.x[:1]).shape[1] if estimated and estimated.free else 0
+    simulate = (
+        bool(model and _needs_simulation(model, sample.x, parameters)) and null.rows == "independent" and not saved
+    )
     # Under four steps wide, a kernel sees the grid of values whose scores cannot be redrawn.
-    finest = 0.0 if model else 4 * float(np.max(sample.steps / standard.spread))
+    finest = 0.0 if model else 4 * float(np.max(sample.steps_left / standard.spread))
     scales = choose_scales(standard(sample.x), method, model is not None, finest, settings, rng)
     # More draws for each row make the MMD less noisy, as far as they are cheap.
     draws = int(np.clip(FORMED_ROWS // n, 1, 2 if simulate else 8)) * isinstance(scales[-1], DrawDifferences)
@@ -78,10 +113,12 @@ def discrepancies(
     most = settings.rank or (32 if d == 1 and simulate else 64 if d == 1 or simulate else 128)
     scales = with_landmarks(scales, pool, dense, most, rng)
 
-    def fit_scores(rows: Array) -> Array:
-        # With nearly as many parameters as rows nothing would be left after projecting.
-        return model.parameter_scores(sample.x[rows]) if model and 0 < 2 * parameters < n else np.empty((len(rows), 0))
+    if not model and settings.bandwidth == "auto" and not settings.exact:
+        landmarks = pool[:most] if d > 1 else None
+        scales += sampler_scales(scored.thinned(20_000).x, n / design, scales[0].kernel, landmarks)
 
+    # With nearly as many parameters as rows nothing would be left after projecting.
+    fit_scores = estimated.parameter_scores if estimated and 0 < 2 * parameters < n else _no_scores
     simulator = None
     if model and simulate:
         # The statistic has settled at fifty rows a parameter, and flips are off by little at ten.
@@ -89,4 +126,7 @@ def discrepancies(
         simulator = Simulator(
             partial(_simulated, model, sample.support, size, draws, strata, settings), size, bool(model.free), close
         )
-    return measure_discrepancies(sample.rows, scored, scales, fit_scores, simulator, null)
+    # The rows that a fit leaves out at the ends are no reason to stream.
+    rest = (data, partial(_streamed, sample.target, standard, min(draws, 1))) if data.n > 1.001 * n > 20_000 else None
+    table = Table(sample.rows, sample.x, scored, rest)
+    return measure_discrepancies(table, scales, fit_scores, saved.rows if saved else 0, simulator, null)

@@ -30,7 +30,7 @@ _RANK, _VARYING_RANK, _CONDITIONER_RANK = 20, 5, 12
 # The share of the level for dependence whose form changes with the conditioners.
 _VARYING_SHARE = 0.2
 # Between two tables, a shift in some of the conditioners' levels is the commonest change, and has a scale of its own.
-_SHIFT_SHARE = 0.4
+_SHIFT_SHARE = 0.65
 # Many sub-tests of more rows than this take too long to permute within levels.
 _PERMUTED_ROWS = 1000
 # Fewer rows cannot support a regression, or a mean for each value of a number.

@@ -1,0 +1,133 @@
+"""The loaders for `gof` and `fit`: a model names columns too, and a sampler's file has more to say."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import PurePath
+
+import numpy as np
+
+from kerneltest.data.columns import CATEGORY, KEY, Array, Column, Rows
+from kerneltest.data.dataset import Dataset
+from kerneltest.data.parallel import Mapper
+from kerneltest.errors import InputError, quoted
+from kerneltest.io.load import Loaded, Names, load_columns, require_rows
+from kerneltest.io.source import Source
+from kerneltest.io.sources.parts import PartsSource
+from kerneltest.models.base import Model
+from kerneltest.models.lookup import resolve_model
+from kerneltest.settings import CandidateSettings, ModelSettings, ReadSettings
+
+# As Stan, PyMC and NumPyro name it.
+_DIVERGENCES = ("divergent__", "diverging", "divergent")
+
+
+def _loaded(
+    source: Source,
+    groups: Names,
+    models: Sequence[Model],
+    beside: Sequence[str],
+    settings: ReadSettings,
+    mapper: Mapper | None,
+) -> Dataset:
+    """The rows that are complete in the groups, in the models' parameters and in the columns beside them."""
+    for model in models:
+        model.per_row = {
+            n: (key, source.column(own) if isinstance(own, str) else own) for n, (key, own) in model.per_row.items()
+        }
+    others = dict.fromkeys([*beside, *(name for model in models for name in model.columns)])
+    for name in others.keys() & set(groups["x"]):
+        raise InputError(f"column {quoted(name)} is the one that the model describes, so it cannot also explain it.")
+    data = load_columns(source, {**groups, **({"given": list(others)} if others else {})}, settings, mapper)["data"]
+    for key, own in (pair for model in models for pair in model.per_row.values() if not isinstance(pair[1], str)):
+        if np.shape(own) != (data.n + data.n_dropped,):
+            raise InputError(
+                f"the model has {np.size(own):,} values of {key}, and the table {data.n + data.n_dropped:,} rows."
+            )
+    return data
+
+
+def _warm_up(source: Source) -> int:
+    """The draws that CmdStan wrote before it had adapted, by the settings above its header."""
+    found = dict(re.findall(r"(?m)^#\s*(save_warmup|num_warmup|thin) *= *(\w+)", "\n".join(source.preamble)))
+    saved = found.get("save_warmup") in ("1", "true") and found.get("num_warmup", "").isdecimal()
+    return -(-int(found["num_warmup"]) // max(int(found.get("thin", "1")), 1)) if saved else 0
+
+
+def _adapted(starts: Array, warm_ups: Array, rows: Rows) -> Array:
+    file = np.searchsorted(starts, rows.position, side="right") - 1
+    return rows.position - starts[file] >= warm_ups[file]
+
+
+def _as_stan_means_it(starts: Array, labels: Sequence[str], gradients: Sequence[str], rows: Rows) -> Rows:
+    chain = Column(KEY, CATEGORY, np.searchsorted(starts, rows.position, side="right") - 1, labels)
+    scores = {name: replace(rows[name], values=-rows[name].values) for name in gradients}
+    return Rows({KEY: chain, **rows.columns, **scores}, rows.position)
+
+
+def _from_stan(source: Source, data: Dataset, score: Sequence[str], seed: int) -> Dataset:
+    """Each file is a chain. A diagnostic file's g_ columns are the gradient of minus the log density."""
+    files = source.sources if isinstance(source, PartsSource) else [source]
+    sizes = [rows for _, rows in source.part_rows] if isinstance(source, PartsSource) else [0]
+    starts, warm_ups = np.cumsum([0, *sizes[:-1]]), np.array(list(map(_warm_up, files)))
+    gradients = [name for name in score if name.startswith("g_") and source.find(f"p_{name[2:]}")]
+    own = data.changed(partial(_as_stan_means_it, starts, [PurePath(file.label).name for file in files], gradients))
+    notes = [f"Left out {warm_ups.sum():,} warm-up draws."] if warm_ups.any() else []
+    if warm_ups.any():
+        kept = Dataset.scan(own.where(partial(_adapted, starts, warm_ups)).parts, data.n, (), seed, data.mapper)
+        own = replace(kept, n_dropped=data.n_dropped)
+        require_rows(own, source.label)
+    notes += ["Stan's gradients are those of the energy, so their signs were changed."] if gradients else []
+    # Its comments are no news.
+    return replace(
+        own, notes=[*(note for note in data.notes if not re.search("starting with #|taken from line", note)), *notes]
+    )
+
+
+def _true_count(name: str, rows: Rows) -> int:
+    column = rows[name]
+    true = [code for code, label in enumerate(column.labels) if label.casefold() in ("true", "1")]
+    return int(np.count_nonzero(np.isin(column.values, true) if column.labels else column.values))
+
+
+def load_model(
+    source: Source, variables: Names, settings: ReadSettings, mapper: Mapper | None, target: ModelSettings
+) -> Loaded:
+    groups = {variable: source.select(names) for variable, names in variables.items()}
+    model, given = None, groups.pop("given", [])
+    if "score" not in groups:
+        model, groups["x"] = resolve_model(target.model, groups["x"], target.log_density)
+    flags = [
+        name
+        for own in _DIVERGENCES
+        if (name := source.find(own)) and not any(name in names for names in groups.values())
+    ]
+    flags = flags[:1] if "lp__" in source.names or not isinstance(model, Model) else []
+    data = _loaded(source, groups, [model] if isinstance(model, Model) else [], [*given, *flags], settings, mapper)
+    if "lp__" in source.names and "energy__" in source.names:
+        data = _from_stan(source, data, groups.get("score", ()), settings.seed)
+    loaded = {"model": model, "target": target, "given": given, **groups}
+    for name in flags:
+        if count := data.sum(partial(_true_count, name), "Counting"):
+            note = f"The sampler reports {count:,} divergences in {data.n:,} draws, so it may have missed a region."
+            data = replace(data, notes=[*data.notes, note])
+        loaded["divergences"] = count
+    return {"data": data, **loaded}
+
+
+def load_candidates(
+    source: Source, variables: Names, settings: ReadSettings, mapper: Mapper | None, candidates: CandidateSettings
+) -> Loaded:
+    if len(x := source.select(variables["x"])) > 1:
+        raise InputError(f"fit takes one column, and --x names {len(x)}. Run it for each.")
+    models = []
+    for spec in candidates.model or ():
+        if not isinstance(model := resolve_model(spec, x)[0], Model):
+            raise InputError(f"fit needs each model's likelihood, which {model.name} does not give. Judge it with gof.")
+        models.append((spec if isinstance(spec, str) else model.name, model))
+    return {
+        "data": _loaded(source, {"x": x}, [own for _, own in models], [], settings, mapper),
+        "x": x,
+        "models": models,
+    }

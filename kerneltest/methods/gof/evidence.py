@@ -1,0 +1,74 @@
+"""What each part of `gof` hands back, and one decision from several."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kerneltest.data.columns import Array, Rows
+from kerneltest.methods.gof.details import Finding
+from kerneltest.nulls.pvalues import SMALLEST_P, Decision
+from kerneltest.spelling import number
+
+# The most findings that one part lists.
+MOST_FINDINGS = 5
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The decision is at this share of the level, and its findings have the p-values that hold within it."""
+
+    decision: Decision
+    share: float
+    effect: float
+    findings: Sequence[Finding] = ()
+    # Whether its effect counts even if it did not reject.
+    main: bool = False
+
+
+def together(parts: Sequence[Evidence], alpha: float) -> tuple[Decision, float, list[Finding]]:
+    """By Bonferroni's bound."""
+    best = min(parts, key=lambda part: part.decision.pvalue / part.share)
+    doubt = next((part.decision.doubt for part in parts if part.decision.doubt), "")
+    decision = replace(best.decision, pvalue=min(best.decision.pvalue / best.share, 1), doubt=doubt).agreeing(alpha)
+    findings: list[Finding] = [{**own, "pvalue": own["pvalue"] / part.share} for part in parts for own in part.findings]
+    effect = max(part.effect for part in parts if part.main or part.decision.pvalue <= alpha * part.share)
+    return decision, effect, [own for own in findings if own["pvalue"] <= alpha]
+
+
+@dataclass(frozen=True)
+class Outlier:
+    """The row that the model finds least likely. Those of several blocks add up to the least likely of all."""
+
+    chance: float
+    # Tells rows apart whose chances are too small to.
+    log_density: float
+    position: int
+    values: dict[str, float | str]
+
+    @classmethod
+    def among(cls, rows: Rows, names: Sequence[str], chances: Array, log_densities: Array) -> "Outlier":
+        tied = np.flatnonzero(chances <= max(chances.min(), 1e-15))
+        row = tied[np.argmin(log_densities[tied])]
+        values = {name: rows[name].shown(rows[name].values[row]) for name in names}
+        return cls(float(max(chances[row], 1e-15)), float(log_densities[row]), int(rows.position[row]), values)
+
+    def __iadd__(self, other: "Outlier") -> "Outlier":
+        return min(self, other, key=lambda own: (own.chance, own.log_density, own.position))
+
+    def finding(self, pvalue: float) -> Finding:
+        shown = ", ".join(f"{name} = {number(value)}" for name, value in list(self.values.items())[:4])
+        return Finding(kind="extreme", summary=f"row {self.position + 1:,} ({shown}) lies too far out", pvalue=pvalue)
+
+    def effect(self, n: int) -> float:
+        """0 as far out as the furthest of so many rows usually is, and on toward 1."""
+        return max(1 - (np.log(n + 1) / -np.log(min(self.chance, 0.5))) ** 0.5, 0.0)
+
+    def bound(self, n: int, fit_rows: float, share: float, alpha: float) -> Evidence:
+        """Valid however the rows depend on each other. A fit to so many rows may understate the spread."""
+        slack = (1 + 2 / np.sqrt(fit_rows)) ** 2
+        statistic, threshold = -np.log(self.chance), slack * np.log(n / (alpha * share))
+        pvalue = float(np.clip(n * np.exp(-statistic / slack), SMALLEST_P, 1))
+        return Evidence(
+            Decision(pvalue, statistic, threshold, 0, "tail-bound"), share, self.effect(n), [self.finding(pvalue)]
+        )

@@ -1,0 +1,83 @@
+"""Goodness of fit by the kernel Stein discrepancy: for several columns, for a bare score, or when it is asked for."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from kerneltest.data.columns import Rows
+from kerneltest.data.dataset import Dataset
+from kerneltest.methods.gof.details import Finding, GofDetails
+from kerneltest.methods.gof.evidence import MOST_FINDINGS, Evidence, Outlier
+from kerneltest.methods.gof.parameters import findings_of
+from kerneltest.methods.gof.rows import design_effect
+from kerneltest.methods.gof.sample import Sample, matrix
+from kerneltest.methods.gof.scales import Standardiser
+from kerneltest.methods.gof.subtests import discrepancies
+from kerneltest.methods.gof.witness import MisfitPicture, explain
+from kerneltest.models.base import Model
+from kerneltest.nulls.family import Family
+from kerneltest.settings import FeatureSettings, NullSettings
+
+# The most extreme row's bound gets this part of the level.
+_EXTREME_SHARE = 0.05
+
+
+def _outlier(model: Model, names: Sequence[str], rows: Rows) -> Outlier:
+    chances = model.beyond(x := matrix(rows, names))
+    far = np.flatnonzero(chances <= max(chances.min(), 1e-15))
+    return Outlier.among(rows.take(far), names, chances[far], model.log_density(x[far]))
+
+
+def judge_scores(
+    data: Dataset, sample: Sample, method: str, features: FeatureSettings, null: NullSettings, share: float
+) -> tuple[list[Evidence], str, dict[str, Any], GofDetails, MisfitPicture]:
+    """With this share of the level. Also the method's name, its settings, its details and its picture."""
+    model, names, more = sample.model, list(sample.target.names), []
+    standard = Standardiser.fit(sample.support, sample.x, features)
+    design = design_effect(np.clip(standard(sample.x), -3, 3), sample.rows, null)
+    if model and len(names) > 1 and method == "auto" and features.bandwidth == "auto" and null.resamples == "auto":
+        fit_rows = (model.estimation.rows if model.estimation else data.n / design if model.free else np.inf) / len(
+            names
+        )
+        outlier = data.sum(partial(_outlier, model, names), "Checking")
+        more, share = (
+            [outlier.bound(data.n, fit_rows, share * _EXTREME_SHARE, null.alpha)],
+            share * (1 - _EXTREME_SHARE),
+        )
+    own = replace(null, alpha=null.alpha * share)
+    tests = discrepancies(data, sample, standard, method, features, own, design)
+    scales, scored = [test.scales[0] for test in tests], tests[0].scored
+    family = Family(tests, own, [scale.weight for scale in scales])
+    strongest = scales[index := family.locate(family.decision.scale)[0]]
+
+    sized = [
+        found for test, pvalues in zip(tests, family.by_scale) for found in findings_of(test, pvalues, names, own.alpha)
+    ]
+    by_column: dict[str, Finding] = {}
+    for _, finding in sorted(sized, key=lambda found: -found[0]):
+        by_column.setdefault(finding.get("column", ""), finding)
+    details, picture = explain(
+        sample, standard, scored, names, strongest.name == "mmd", scales[0].kernel.bandwidth, design
+    )
+    settings = {
+        "scale": features.scale,
+        "kernel": features.kernel,
+        "bandwidth": features.bandwidth,
+        "scales": [scale.describe() for scale in scales],
+        "strongest_scale": index,
+        "approximation": strongest.approximation(scored.thinned(500)),
+        "rounding_steps": {name: step for name, step in zip(names, sample.steps) if step},
+    }
+    main = Evidence(
+        family.decision, share, max(test.effect for test in tests), list(by_column.values())[:MOST_FINDINGS], True
+    )
+    return (
+        [main, *more],
+        "+".join(dict.fromkeys("mmd" if own.name == "mmd" else "ksd" for own in scales)),
+        settings,
+        details,
+        picture,
+    )

@@ -1,0 +1,195 @@
+"""Any univariate distribution of scipy.stats, as a model."""
+
+import warnings
+from collections.abc import Mapping
+from itertools import product
+from typing import Any, Self
+
+import numpy as np
+
+from kerneltest.data.columns import Array
+from kerneltest.errors import InputError, first_line, quoted, suggestion
+from kerneltest.models.univariate import ANY, LOCATION, POSITIVE, SHARE, Univariate
+
+PREFIX = "scipy:"
+# SciPy's own fit gives the first values, from at most this many rows. Spacings are taken between so many.
+_FIRST_ROWS, _SPACINGS = 500, 400
+# A heavy tail of counts is followed this far.
+_SUMMED_VALUES = 1_000_000
+
+
+def is_distribution(value: Any) -> bool:
+    return not isinstance(value, type) and all(hasattr(value, own) for own in ("cdf", "support"))
+
+
+def _named(name: str) -> Any:
+    from scipy import stats
+
+    known = [own for own in dir(stats) if isinstance(getattr(stats, own), stats.rv_continuous | stats.rv_discrete)]
+    if name not in known:
+        raise InputError(f"scipy.stats has no univariate distribution {quoted(name)}. {suggestion(name, known)}")
+    return getattr(stats, name)
+
+
+class _Fixed:
+    """One of SciPy's newer objects, such as `Normal(mu=0, sigma=1)`, under the older names."""
+
+    shapes = ""
+
+    def __init__(self, law: Any) -> None:
+        self.name, self.cdf, self.ppf, self.support = str(law), law.cdf, law.icdf, law.support
+        discrete = hasattr(law, "pmf") and law.pmf(law.median()) > 0
+        setattr(self, "logpmf" if discrete else "logpdf", law.logpmf if discrete else law.logpdf)
+
+
+class SciPyModel(Univariate):
+    def __init__(self, law: Any, given: Mapping[str, Any], dimension: int) -> None:
+        self.law = _named(law) if isinstance(law, str) else law
+        self.name, self.discrete = PREFIX + self.law.name, not hasattr(self.law, "logpdf")
+        shapes = tuple(filter(None, (self.law.shapes or "").replace(" ", "").split(",")))
+        placed = () if isinstance(self.law, _Fixed) else ("loc",) if self.discrete else ("loc", "scale")
+        self.parameters, self.domains = shapes + placed, dict.fromkeys(shapes, ANY) | {"loc": LOCATION}
+        spellings = {name.lower(): name for name in self.parameters}
+        given = {key if key in self.parameters else spellings.get(key.lower(), key): own for key, own in given.items()}
+        super().__init__(({"loc": 0} if placed == ("loc",) else {}) | given, dimension)
+        if not self.free and not self.per_row and np.isnan(self.support()).any():
+            raise InputError(f"{self.name} does not allow these parameters. SciPy's manual gives their ranges.")
+
+    @classmethod
+    def of(cls, law: Any, dimension: int) -> "SciPyModel":
+        """A frozen one has all its parameters fixed. They may be arrays, with a value for each row."""
+        if not hasattr(law, "dist"):
+            return cls(law if hasattr(law, "shapes") else _Fixed(law), {}, dimension)
+        names = cls(law.dist, {}, dimension).parameters
+        given = {name: own for name, own in (("loc", 0), ("scale", 1)) if name in names} | dict(zip(names, law.args))
+        return cls(law.dist, {name: np.asarray(own, float) for name, own in (given | law.kwds).items()}, dimension)
+
+    @property
+    def _complete(self) -> bool:
+        return all(name in self.values for name in self.parameters)
+
+    def support(self) -> tuple[Any, Any]:
+        if self._complete:
+            return self.law.support(*self.theta)
+        # As far as any fit could reach.
+        low, high = getattr(self.law, "a", -np.inf), getattr(self.law, "b", np.inf)
+        placed = "loc" in self.values and not self.discrete
+        return (self.values["loc"] if placed and low == 0 else -np.inf), (
+            self.values["loc"] if placed and high == 0 else np.inf
+        )
+
+    @property
+    def support_moves(self) -> bool:
+        if not self._complete:
+            return bool(self.free)
+        ends, moved = np.array(self.support()), self._moved()
+        return any(not np.array_equal(moved(step).support(), ends) for step in 1e-3 * np.eye(len(self.free)))
+
+    def heights(self, x: Array) -> Array:
+        return (self.law.logpmf if self.discrete else self.law.logpdf)(x, *self.theta)
+
+    def cdf(self, x: Array) -> Array:
+        with np.errstate(all="ignore"):
+            if self._summed:
+                first, reached = self._table(x.max())
+                return np.append(0, reached)[np.clip(np.floor(x) - first + 1, 0, len(reached)).astype(int)]
+            return self.law.cdf(np.floor(x) if self.discrete else x, *self.theta)
+
+    @property
+    def _summed(self) -> bool:
+        """Whether SciPy would sum the chances up to each value anew, which in a heavy tail never ends."""
+        plain = (
+            self.discrete
+            and not self.per_row
+            and type(self.law).__name__ in ("zipf_gen", "logser_gen", "yulesimon_gen")
+        )
+        return plain and all(np.ndim(value) == 0 for value in self.theta)
+
+    def _table(self, last: float) -> tuple[float, Array]:
+        first = float(self.support()[0])
+        return first, np.minimum(
+            np.cumsum(self.law.pmf(np.arange(first, min(max(last, first), _SUMMED_VALUES) + 1), *self.theta)), 1
+        )
+
+    def quantile(self, p: Array) -> Array:
+        if self._summed:
+            first, reached = self._table(np.inf)
+            return first + np.searchsorted(reached, p)
+        with np.errstate(all="ignore"), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return self.law.ppf(p, *self.theta)
+
+    def draws(self, rng: np.random.Generator, n: int) -> Array:
+        if isinstance(self.law, _Fixed):
+            return super().draws(rng, n)
+        return self.law.rvs(*self.theta, size=n, random_state=rng)
+
+    def _estimate_discrete(self, x: Array) -> Self:
+        """SciPy fits none without bounds, so a coarse grid gives the start."""
+        values, counts = np.unique(x, return_counts=True)
+        grid = [0.01, 0.1, 0.3, 0.6, 0.9, 1.2, 1.7, 2.5, 6.5, 20.5, x.mean() + 0.01]
+        tried = np.array(list(product(grid, repeat=len(self.free)))).T[..., None]
+        heights = self.with_values(**dict(zip(self.free, tried)))._heights(values) @ counts
+        if not np.isfinite(heights.max()):
+            raise InputError(
+                f"{self.name} cannot be fitted to these values. Give its parameters that are whole numbers."
+            )
+        return self.with_values(**dict(zip(self.free, tried[:, np.argmax(heights), 0])))
+
+    def estimate(self, x: Array) -> Self:
+        if self.discrete:
+            return self._estimate_discrete(x)
+        # With the outermost values, which the support must hold.
+        some = np.sort(x)[np.linspace(0, len(x) - 1, min(len(x), _FIRST_ROWS)).round().astype(int)]
+        fixed = {f"f{name}": self.values[name] for name in self.parameters if name not in self.free}
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                return self.with_values(**dict(zip(self.parameters, self.law.fit(some, **fixed))))
+        except (ArithmeticError, RuntimeError, TypeError, ValueError) as error:
+            raise InputError(f"{self.name} cannot be fitted to these values: {first_line(str(error))}.") from None
+
+    def _started(self, x: Array) -> Self:
+        """A shape is searched on the scale that its range suggests."""
+        if self._complete and np.isfinite(self._heights(x)).all():
+            return self
+        model = Univariate._started(self.without_fit(), x)
+
+        def allowed(name: str, value: float) -> bool:
+            return not np.isnan(model.with_values(**{name: value}).support()).any()
+
+        shapes = [name for name in self.free if self.domains.get(name) == ANY and model.values[name] > 0]
+        bounded = {name: POSITIVE if allowed(name, 1.5) else SHARE for name in shapes if not allowed(name, -0.5)}
+        model.domains = {
+            **self.domains,
+            **{n: own for n, own in bounded.items() if own != SHARE or model.values[n] < 1},
+        }
+        return model
+
+    def fit(self, x: Array, rng: np.random.Generator) -> Self:
+        """Where the support moves, the likelihood may have no maximum. The product of spacings has one.
+
+        It is as efficient wherever both work (Cheng and Amin, 1983).
+        """
+        model = self._started(x[:, 0])
+        if self.discrete or self.per_row or not model.support_moves:
+            return Univariate.fit(model, x, rng)
+        ordered, places = np.sort(x[:, 0]), np.linspace(0, len(x) - 1, min(len(x), _SPACINGS)).round().astype(int)
+        values, first = np.unique(ordered[places], return_index=True)
+        weights = np.diff(places[first], prepend=-1, append=len(x)).astype(float)
+        # SciPy often puts an end on the outermost value, where no spacing is left.
+        low, high = model.support()
+        room = np.ptp(values) / len(x)
+        if values[0] - low < room / 10 or high - values[-1] < room / 10:
+            stretch = 1 + 4 / len(x)
+            model = model.with_values(
+                scale=model.values["scale"] * stretch,
+                loc=values.mean() + (model.values["loc"] - values.mean()) * stretch,
+            )
+        return model._climbed(lambda own: np.log(np.diff(own.cdf(values), prepend=0, append=1)), weights)
+
+    @property
+    def can_be_saved(self) -> bool:
+        from scipy import stats
+
+        return super().can_be_saved and type(getattr(stats, self.law.name, None)) is type(self.law)

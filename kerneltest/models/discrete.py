@@ -1,0 +1,231 @@
+"""Families of counts, and of labels."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import special
+
+from kerneltest.data.columns import CATEGORY, NUMBER, Array, Column
+from kerneltest.errors import InputError, quoted
+from kerneltest.models.likelihood import inverse
+from kerneltest.models.univariate import SHARE, WHOLE, Univariate
+from kerneltest.spelling import number
+
+# A binomial's trials are looked for up to this many times the greatest count. Beyond, it is a Poisson.
+_MOST_TRIALS = 20
+# More labels than this leave too few rows for each.
+MAX_LABELS = 10_000
+
+
+class Counts(Univariate):
+    discrete = True
+
+    def support(self) -> tuple[Any, Any]:
+        return 0.0, np.inf
+
+    def up_to(self, k: Array) -> Array:
+        """The distribution function, at whole numbers inside the support."""
+        raise NotImplementedError
+
+    def cdf(self, x: Array) -> Array:
+        (low, high), k = self.support(), np.floor(x)
+        return np.where(k < low, 0, np.where(k >= high, 1, self.up_to(np.clip(k, low, np.maximum(high - 1, low)))))
+
+    def quantile(self, p: Array) -> Array:
+        high = np.ones(np.shape(p))
+        while (short := (self.cdf(high) < p) & (high < 1e15)).any():
+            high = np.where(short, 4 * high, high)
+        return np.floor(inverse(self.cdf, p, -np.ones_like(high), high, int(np.log2(high.max() + 1)) + 3))
+
+
+class Poisson(Counts):
+    name, parameters, solved = "poisson", ("mean",), True
+    aliases: ClassVar[dict[str, str]] = dict.fromkeys(("rate", "mu", "lam", "lambda"), "mean")
+
+    def heights(self, x: Array) -> Array:
+        return special.xlogy(x, self.values["mean"]) - self.values["mean"] - special.gammaln(x + 1)
+
+    def up_to(self, k: Array) -> Array:
+        return special.gammaincc(k + 1, self.values["mean"])
+
+    def draws(self, rng: np.random.Generator, n: int) -> Array:
+        return rng.poisson(self.values["mean"], n)
+
+    def estimate(self, x: Array) -> Self:
+        return self.with_values(mean=x.mean())
+
+
+class NegativeBinomial(Counts):
+    """Its variance is mean + mean² / size."""
+
+    name, parameters, contains = "negbinom", ("mean", "size"), ("poisson", "geometric")
+    aliases: ClassVar[dict[str, str]] = {"mu": "mean", "n": "size", "r": "size", "theta": "size"}
+    limits: ClassVar[dict[str, tuple[float, float]]] = {"size": (1e-4, 1e5)}
+
+    def __init__(self, given: Mapping[str, Any], dimension: int) -> None:
+        super().__init__({key: value for key, value in given.items() if key != "p"}, dimension)
+        if "p" in given:
+            if "size" not in self.values or "mean" not in self.free or not 0 < (p := self.checked("p", given["p"])) < 1:
+                raise InputError("negbinom takes mean and size, or else n and a p between 0 and 1.")
+            self.values["mean"], self.free = self.values["size"] * (1 - p) / p, ()
+
+    def heights(self, x: Array) -> Array:
+        mean, size = self.theta
+        ways = -special.betaln(size, x + 1) - np.log(x + size)
+        return ways - size * np.log1p(mean / size) + special.xlogy(x, mean / (mean + size))
+
+    def up_to(self, k: Array) -> Array:
+        mean, size = self.theta
+        return special.betainc(size, k + 1, size / (size + mean))
+
+    def draws(self, rng: np.random.Generator, n: int) -> Array:
+        mean, size = self.theta
+        return rng.poisson(rng.gamma(size, mean / size, n))
+
+    def estimate(self, x: Array) -> Self:
+        return self.with_values(mean=x.mean(), size=x.mean() ** 2 / max(x.var() - x.mean(), x.mean() / 100))
+
+
+class Binomial(Counts):
+    name, parameters, solved, contains = "binomial", ("n", "p"), True, ("poisson",)
+    domains = MappingProxyType({"n": WHOLE, "p": SHARE})
+    aliases: ClassVar[dict[str, str]] = {"trials": "n", "size": "n", "prob": "p"}
+    # Whether the fit took the most trials that it could.
+    unbounded = False
+
+    def support(self) -> tuple[Any, Any]:
+        return 0.0, self.values.get("n", np.inf)
+
+    def regular(self, x: Array) -> bool:
+        return "n" not in self.free
+
+    def heights(self, x: Array) -> Array:
+        n, p = self.theta
+        return special.xlogy(x, p) + special.xlog1py(n - x, -p) - special.betaln(x + 1, n - x + 1) - np.log(n + 1)
+
+    def up_to(self, k: Array) -> Array:
+        n, p = self.theta
+        return special.betainc(np.maximum(n - k, 1), k + 1, 1 - p)
+
+    def draws(self, rng: np.random.Generator, n: int) -> Array:
+        return rng.binomial(np.asarray(self.values["n"], np.int64), self.values["p"], n)
+
+    def estimate(self, x: Array) -> Self:
+        model = self
+        if "n" in self.free:
+            values, counts = np.unique(x, return_counts=True)
+            least = max(values[-1], 1)
+            trials = np.unique(np.append(np.geomspace(least, _MOST_TRIALS * least, 200), least + np.arange(20)).round())
+            tried = self.with_values(n=trials[:, None], p=x.mean() / trials[:, None])
+            model = self.with_values(n=trials[np.argmax(tried._heights(values) @ counts)])
+            model.unbounded = model.values["n"] == trials[-1]
+        return model.with_values(p=min(x.mean() / model.values["n"], 1))
+
+    def flaw(self, rows: int) -> str:
+        return "the counts vary as much as a Poisson's, so no number of trials fits best" if self.unbounded else ""
+
+    def parameter_scores(self, x: Array) -> Array:
+        """A count's variance tells its trials."""
+        squares = (x - self.values["n"] * self.values["p"]) ** 2 if "n" in self.free else x[:, :0]
+        return np.hstack([super().parameter_scores(x), squares])
+
+
+class Geometric(Counts):
+    """Some count the trials, from 1, and some the failures, from 0. Unless `start` is given, the data decides."""
+
+    name, parameters, solved = "geometric", ("p", "start"), True
+    domains = MappingProxyType({"p": SHARE, "start": WHOLE})
+    aliases: ClassVar[dict[str, str]] = {"prob": "p"}
+
+    def support(self) -> tuple[Any, Any]:
+        return self.values.get("start", 0.0), np.inf
+
+    def heights(self, x: Array) -> Array:
+        p, start = self.theta
+        return special.xlog1py(x - start, -p) + np.log(p)
+
+    def up_to(self, k: Array) -> Array:
+        p, start = self.theta
+        return -np.expm1(special.xlog1py(k - start + 1, -p))
+
+    def draws(self, rng: np.random.Generator, n: int) -> Array:
+        p, start = self.theta
+        return rng.geometric(np.maximum(p, 1e-15), n) - 1 + start
+
+    def estimate(self, x: Array) -> Self:
+        model = self.with_values(start=min(x.min(), 1))
+        return model.with_values(p=1 / (x.mean() - model.values["start"] + 1))
+
+    @property
+    def parameter_count(self) -> int:
+        return int("p" in self.free)
+
+
+class Categorical(Counts):
+    """Its values are the labels' places in its list. With no labels given, those of the data are fitted."""
+
+    name, parameters = "categorical", ("shares",)
+
+    def __init__(self, given: Mapping[str, Any], dimension: int) -> None:
+        super().__init__({}, dimension)
+        self._labels = list(map(str, given))
+        if given:
+            shares = np.array([float(self.array(label, share)) for label, share in given.items()])
+            if shares.min() < 0 or abs(shares.sum() - 1) > 0.011:
+                raise InputError(f"categorical: the shares must be 0 or more and add up to 1, not {shares.sum():g}.")
+            self.values["shares"], self.free = shares if abs(shares.sum() - 1) < 1e-12 else shares / shares.sum(), ()
+
+    @property
+    def labels(self) -> list[str]:
+        return self._labels
+
+    def numbers(self, column: Column) -> Array:
+        """A label that it lacks is -1. Letter case counts only where it tells two labels apart."""
+        if column.kind not in (CATEGORY, NUMBER):
+            raise InputError(f"categorical needs labels or codes, and {column.name!r} is of kind {column.kind}.")
+        values, codes = np.unique(column.values, return_inverse=True)
+        own = [number(column.shown(value), 15) for value in values]
+        if self.free and not self._labels:
+            self._labels = list(column.labels) or own
+            if len(self._labels) > MAX_LABELS:
+                raise InputError(
+                    f"categorical takes at most {MAX_LABELS:,} labels, and {quoted(column.name)} has more."
+                )
+        places = {_plain(label): place for place, label in enumerate(self._labels)}
+        places |= {label: place for place, label in enumerate(self._labels)}
+        return np.array([places.get(label, places.get(_plain(label), -1)) for label in own], float)[codes]
+
+    def support(self) -> tuple[Any, Any]:
+        return 0.0, len(self._labels) - 1.0
+
+    def heights(self, x: Array) -> Array:
+        return np.log(self.values["shares"].take(x.astype(int), mode="clip"))
+
+    def up_to(self, k: Array) -> Array:
+        return np.cumsum(self.values["shares"])[k.astype(int)]
+
+    def fit(self, x: Array, rng: np.random.Generator) -> Self:
+        return self.with_values(shares=np.bincount(x[:, 0].astype(int), minlength=len(self._labels)) / len(x))
+
+    def draws(self, rng: np.random.Generator, n: int) -> Array:
+        return rng.choice(len(self._labels), n, p=self.values["shares"])
+
+    def parameter_scores(self, x: Array) -> Array:
+        return (x == np.arange(self.parameter_count)) * 1.0
+
+    @property
+    def parameter_count(self) -> int:
+        return (len(self._labels) - 1) * len(self.free)
+
+    def describe(self) -> dict[str, Any]:
+        return dict(zip(self._labels, self.values["shares"]))
+
+
+def _plain(label: str) -> str:
+    folded = label.casefold()
+    try:
+        return repr(float({"true": "1", "false": "0"}.get(folded, folded.replace(",", ""))))
+    except ValueError:
+        return folded
