@@ -75,6 +75,7 @@ MILLION_JOBS = {
     "indep, 10⁶ rows of CSV": (f"indep 1000000x2.csv {PAIR}", 2),
     "fsic, 10⁶ rows": (f"fsic 1000000x2.parquet {PAIR}", 2),
     "gof gmm(k=2), two columns, 10⁶ rows": ("gof 1000000x2-mixed.parquet --x c0,c1 --model gmm(k=2)", 6),
+    "gof gmm(k=2), 10⁶ rows that have one cluster": ("gof 1000000x2.parquet --x c0,c1 --model gmm(k=2)", 4),
     "interaction, 10⁶ rows": (f"interaction 1000000x3.parquet {TRIPLE}", 6),
     "drift, five columns, 10⁶ rows each": ("drift 1000000x5.parquet 1000000x5-b.parquet", 6),
     "scan, 30 columns, 100,000 rows": ("scan 100000x30.parquet", 20),
@@ -107,7 +108,8 @@ GROWTH_JOBS = {
     "indep on CSV, 10⁶ → 10⁷ rows": (f"indep {{}}.csv {PAIR}", "1000000x2", "10000000x2"),
     "indep --given, 10⁵ → 10⁶ rows": (f"indep {{}}.parquet {PAIR} --given c2", "100000x3", "1000000x3"),
     "interaction, 10⁶ → 10⁷ rows": (f"interaction {{}}.parquet {TRIPLE}", "1000000x3", "10000000x3"),
-    "gof, 10⁶ → 10⁷ rows": ("gof {}.parquet --x c0,c1 --model normal", "1000000x2", "10000000x2"),
+    "gof, 10⁷ → 10⁸ rows": ("gof {}.parquet --x c0 --model normal", "10000000x2", "100000000x2"),
+    "gof of two columns, 10⁶ → 10⁷ rows": ("gof {}.parquet --x c0,c1 --model normal", "1000000x2", "10000000x2"),
     "baseline, 100 batches, 10⁷ → 10⁸ rows": (
         "baseline {}-batches.parquet --batch c0 --window 100 --save baseline.json",
         "10000000x3",

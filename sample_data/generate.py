@@ -119,6 +119,13 @@ def vans_in_kilometres(rng):
     return table.assign(distance=(table["distance"] * np.where(table["vehicle"] == "van", 1.609, 1)).round(2))
 
 
+def forecasts(rng):
+    """The errors are 30% wider than the forecasts say."""
+    forecast = rng.uniform(200, 800, 500).round()
+    sd = (2 * np.sqrt(forecast)).round(1)
+    return pd.DataFrame({"forecast": forecast, "sd": sd, "demand": rng.normal(forecast, 1.3 * sd).round()})
+
+
 TABLES = (
     ring,
     sinusoid,
@@ -132,6 +139,7 @@ TABLES = (
     deliveries,
     deliveries_today,
     vans_in_kilometres,
+    forecasts,
 )
 
 if __name__ == "__main__":

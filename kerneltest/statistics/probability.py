@@ -98,6 +98,17 @@ def furthest(counts: Array) -> Array:
     return np.maximum(-SCORES[low], SCORES[::-1][high])
 
 
+def moment_sigmas(counts: Array) -> Array:
+    """The normal scores' mean, spread, skew and tails, each in standard errors and free of those before it."""
+    n = counts.sum()
+    mean = counts @ SCORES / n
+    variance, third, fourth = (counts @ (SCORES - mean) ** power / n + 1e-12 for power in (2, 3, 4))
+    skew = third / variance**1.5
+    # A gamma distribution's kurtosis is what skew alone brings.
+    tails = fourth / variance**2 - 3 - 1.5 * skew**2
+    return np.array([mean / np.sqrt(variance), np.log(variance), skew, tails]) * np.sqrt(n / np.array([1, 2, 6, 24]))
+
+
 def along(feature: Array) -> Callable[[Array], Array]:
     return lambda counts: counts @ feature / np.sqrt(counts.sum(axis=-1))
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from textbook import autoregressive
 
 from kerneltest import InputError, gof
@@ -189,3 +190,16 @@ def test_rows_beyond_those_of_the_fit_still_count(rng, monkeypatch, width, model
     assert result.pvalue > 0.001 and result.n == 150_000 > 25_000 > result.details["model"]["rows"]
     x[::60] = np.median(x, axis=0)
     assert gof(rng.permutation(x), model, **({"rank": 16} if width > 1 else {})).reject
+
+
+@pytest.mark.parametrize(
+    ("truth", "kinds"),
+    [
+        (stats.norm(1, 1), {"location", "extreme"}),
+        (stats.norm(0, 2), {"spread", "extreme"}),
+        (stats.laplace(0, 0.5**0.5), {"tails", "extreme"}),
+    ],
+)
+def test_a_fault_is_not_reported_as_the_others_that_it_moves(rng, truth, kinds):
+    findings = gof(rng.permutation(truth.ppf(np.arange(0.5, 1000) / 1000)), "normal(mean=0,sd=1)").details["findings"]
+    assert kinds - {"extreme"} <= {own["kind"] for own in findings} <= kinds

@@ -125,7 +125,7 @@ OTHERS = {
     "one huge cluster": huge_cluster,
     "drift with gaps": lambda rng: drift(gappy(rng, 80), gappy(rng, 50), **FEW),
     "drift in a series": lambda rng: drift(*np.split(autoregressive(rng, 400), 2), **FEW),
-    "gof uniform": lambda rng: gof(rng.random(100), "uniform", resamples=39, seed=int(rng.integers(10**6))),
+    "gof uniform": lambda rng: gof(rng.random(100), "uniform", resamples=39),
     "gof chain": chain,
     "gof in a series": lambda rng: gof(autoregressive(rng, 400, 0.7), "normal", rows="series", **FEW),
 }

@@ -48,6 +48,8 @@ _FIT_ATTEMPTS = 20
 _EXTREME_SHARE = 0.1
 # A misfit of this size is plain to see in a histogram.
 _GROSS_EFFECT = 0.02
+# A direction is named if it stands so many standard errors out by itself.
+_BORNE_OUT = 2.0
 
 
 @dataclass(frozen=True)
@@ -182,12 +184,22 @@ def _effect(column: FittedColumn, counts: Array, design: float) -> float:
     return float(max(distance, 0) / (max(distance, 0) + counts.sum()))
 
 
-def _findings(null: Resampled, named: Sequence[Finding], level: float, gross: bool) -> list[Finding]:
+def _borne_out(counts: Array, design: float) -> set[str]:
+    """A wrong location or spread moves the higher polynomials too, so each is read again without the lower ones."""
+    sigmas = on_bins.moment_sigmas(counts) / np.sqrt(design)
+    return {both[int(own < 0)][1] for both, own in zip(_DIRECTIONS.values(), sigmas) if abs(own) > _BORNE_OUT}
+
+
+def _findings(
+    null: Resampled, named: Sequence[Finding], level: float, gross: bool, borne_out: set[str]
+) -> list[Finding]:
     """The strongest of each kind, with a wild row first. One that says how the shape differs replaces a vague one."""
     pvalues, found = null.adjusted(len(named)), dict[str, Finding]()
     for index in (index for index in np.argsort(-null.evidence, kind="stable").tolist() if pvalues[index] <= level):
-        kind = named[index]["kind"]
-        found.setdefault(kind, Finding(kind=kind, summary=named[index]["summary"], pvalue=pvalues[index]))
+        kind, summary = named[index]["kind"], named[index]["summary"]
+        if kind in _DIRECTIONS and summary not in borne_out:
+            kind, summary = "shape", _SHAPE
+        found.setdefault(kind, Finding(kind=kind, summary=summary, pvalue=pvalues[index]))
     # A gross misfit shows at the finest scales too.
     vague = {"shape", "shares", "bunching"} - (set() if gross else {*list(found)[:1]} - {"shape"})
     telling = sorted(
@@ -199,13 +211,15 @@ def _findings(null: Resampled, named: Sequence[Finding], level: float, gross: bo
 def _on_independent_rows(column: FittedColumn, found: Tally, null: NullSettings, most_refits: int) -> Resampled:
     checks, model, n = _checks(column), column.tested, round(found.counts.sum())
     simulator = _Simulator(column, n)
+    # Tables of one size would otherwise all meet the same draws, and share that seed's luck.
+    mark = [round(part.sum() + 0.01) for part in np.array_split(found.counts, 4)]
 
     def statistics(counts: Array) -> Array:
         projected = column.projection(counts)
         return np.column_stack([own.statistic(counts if own.kind == "extreme" else projected) for own in checks])
 
     def projected(numbers: range) -> Array:
-        rng = stream(null.seed, "counts", numbers.start)
+        rng = stream(null.seed, "counts", *mark, numbers.start)
         return np.vstack(
             [
                 statistics(column.drawn_counts(rng, n, len(numbers[at : at + 5000])))
@@ -214,8 +228,8 @@ def _on_independent_rows(column: FittedColumn, found: Tally, null: NullSettings,
         )
 
     def one_by_one(simulate: Callable[[np.random.Generator], Array], numbers: range) -> Array:
-        counts = (simulate(stream(null.seed, "simulation", own)) for own in track(numbers, "Simulating", len(numbers)))
-        return statistics(np.array(list(counts)))
+        streams = (stream(null.seed, "simulation", *mark, own) for own in track(numbers, "Simulating", len(numbers)))
+        return statistics(np.array(list(map(simulate, streams))))
 
     observed, weights = statistics(found.counts[None])[0], np.array([check.weight for check in checks])
     blank = Resampled(
@@ -295,7 +309,7 @@ def judge_column(
         settings = replace(null, alpha=null.alpha * share)
         resampled, named = _on_units(column, found, settings)
     decision, effect = resampled.decide(settings.alpha), _effect(column, found.counts, design)
-    findings = _findings(resampled, named, settings.alpha, effect > _GROSS_EFFECT)
+    findings = _findings(resampled, named, settings.alpha, effect > _GROSS_EFFECT, _borne_out(found.counts, design))
     if (
         column.atoms is not None
         and len(np.unique(column.values(column.rows))) <= model.parameter_count + 1 >= len(column.atoms)
