@@ -240,6 +240,8 @@ def _drift_given(rng, n, planted):
     kind, confounder, given = _confounded(rng, z, n / 30)
     noise = related(rng, layout.latent(draw_width(rng, n / 4, 12)))
     noise[current, 0] += 4 * planted
+    # Off centre, a column of counts or labels would be constant.
+    confounder -= confounder.mean()
     latent = (noise + np.outer(confounder, rng.uniform(-1, 1, noise.shape[1]))) / np.sqrt(1 + confounder.var() / 3)
     _, columns = variable(rng, latent, "c", [*NUMBERS, "few labels"])
     table = layout.table(columns | given)
@@ -253,6 +255,7 @@ def _scan_given(rng, n, planted):
     kind, confounder, given = _confounded(rng, layout.latent(draw_width(rng, n / 10, 5)), n / 5)
     noise = layout.latent(rng.integers(2, 7))
     noise[:, 1] = following(noise[:, 0], noise[:, 1]) if planted else noise[:, 1]
+    confounder -= confounder.mean()
     _, columns = variable(rng, (noise + confounder[:, None]) / np.sqrt(1 + confounder.var()), "c", NUMBERS[:5])
     table = layout.table(columns | given)
     return layout, kind, len(columns) + len(given), partial(kerneltest.scan, table, list(columns), given=list(given))

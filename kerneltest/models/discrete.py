@@ -124,7 +124,11 @@ class Binomial(Counts):
         return model.with_values(p=min(x.mean() / model.values["n"], 1))
 
     def flaw(self, rows: int) -> str:
-        return "the counts vary as much as a Poisson's, so no number of trials fits best" if self.unbounded else ""
+        return (
+            "the counts vary at least as much as a Poisson's, so no number of trials fits best"
+            if self.unbounded
+            else ""
+        )
 
     def parameter_scores(self, x: Array) -> Array:
         """A count's variance tells its trials."""

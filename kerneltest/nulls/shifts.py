@@ -54,7 +54,9 @@ def _swelling(features: Array) -> float:
     """
     starts = np.unique(np.arange(_STRETCHES) * len(features) // _STRETCHES)
     means = np.add.reduceat(features, starts) / np.diff(starts, append=len(features))[:, None]
-    local = np.median(np.sum(np.diff(means, axis=0) ** 2, axis=1)) / 2
+    # Most stretches of a rare flag are alike, so its noise shows only from row to row.
+    by_row = np.sum(np.diff(features, axis=0) ** 2) * len(starts) / len(features) ** 2
+    local = max(np.median(np.sum(np.diff(means, axis=0) ** 2, axis=1)), by_row) / 2
     # What a long window's mean varies by, were it made of independent stretches.
     long = np.sum(np.cumsum(means - means.mean(axis=0), axis=0) ** 2) * 6 / len(starts) ** 2
     return max(float(long / (_CHANCE_SWELLING * local + 1e-3 * long + 1e-300)), 1.0)

@@ -139,3 +139,10 @@ def test_given_with_nothing_to_compare(rng):
     assert result.verdict == "inconclusive" and "100% of the current rows" in result.doubt
     with pytest.raises(InputError, match="lacks the --given column shop"):
         drift(before, after.drop(columns="shop"), given="shop")
+
+
+def test_a_rare_gap_does_not_hide_a_change_in_a_series(rng):
+    table = pd.DataFrame({name: autoregressive(rng, 300, 0.7) for name in "abcde"})
+    table.loc[160:, "a"] += 4 * table["a"].std()
+    table.loc[[20, 90], "b"] = np.nan
+    assert drift(table[:160], table[160:], rows="series").reject
