@@ -219,9 +219,8 @@ def cases():
         found[f"gof: {family}, saved from 200 rows, n = 2000"] = Case(
             partial(_saved, FAMILIES[spec], family), kerneltest.gof
         )
-    columns = lambda rng, n: rng.standard_normal((n, 2))  # noqa: E731
     found["gof: two normal columns, saved from 200 rows, n = 2000"] = Case(
-        partial(_saved, columns, "normal"), kerneltest.gof, 300
+        partial(_saved, lambda rng, n: rng.standard_normal((n, 2)), "normal"), kerneltest.gof, 300
     )
     for model in ("normal(mean=@mean,sd=@sd)", "normal(mean=@mean)", "poisson(mean=@mean)"):
         found[f"gof: {model}, n = 300"] = Case(partial(_forecast, model), kerneltest.gof)

@@ -74,9 +74,8 @@ class SciPyModel(Univariate):
         # As far as any fit could reach.
         low, high = getattr(self.law, "a", -np.inf), getattr(self.law, "b", np.inf)
         placed = "loc" in self.values and not self.discrete
-        return (self.values["loc"] if placed and low == 0 else -np.inf), (
-            self.values["loc"] if placed and high == 0 else np.inf
-        )
+        loc = self.values.get("loc")
+        return loc if placed and low == 0 else -np.inf, loc if placed and high == 0 else np.inf
 
     @property
     def support_moves(self) -> bool:

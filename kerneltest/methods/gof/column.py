@@ -25,6 +25,10 @@ _AVERAGED_ROWS = 16
 _END_ROWS = 14
 
 
+def _off_the_edge(x: Array, ends: tuple[Any, Any]) -> Array:
+    return x if np.ndim(ends[0]) + np.ndim(ends[1]) else Support.of([ends]).off_the_edge(x[:, None])[:, 0]
+
+
 @dataclass(frozen=True)
 class FittedColumn:
     name: str
@@ -46,12 +50,9 @@ class FittedColumn:
         coarse = not model.discrete and rounding.moves_a_fit(x, model.at(rows).support())
         blank = cls(name, model, model, rounding, coarse, rows, seed)
         if not model.free:
-            estimated = model.freeing(*model.estimation.parameters) if model.estimation and model.edges else None
-            return (
-                replace(blank, tested=estimated.widened(model.estimation.rows).freeing())
-                if estimated and model.estimation
-                else blank
-            )
+            if not (saved := model.estimation) or not model.edges:
+                return blank
+            return replace(blank, tested=model.freeing(*saved.parameters).widened(saved.rows).freeing())
         x = np.append(x, ends) if ends and model.support_moves and not model.per_row else x
         fitted = blank.refitted(model.at(rows), x, rounding.cells(x), stream(seed, "fit"))
         return replace(blank, model=fitted.for_any_rows(), tested=fitted.widened(len(x)).for_any_rows())
@@ -65,12 +66,7 @@ class FittedColumn:
         if self.coarse:
             low, high = (np.clip(own, *ends)[:, None] for own in cells)
             return model.fit_cells(low, high, rng)
-        return model.fit(
-            x[:, None]
-            if model.discrete or np.ndim(ends[0]) + np.ndim(ends[1])
-            else Support.of([ends]).off_the_edge(x[:, None]),
-            rng,
-        )
+        return model.fit((x if model.discrete else _off_the_edge(x, ends))[:, None], rng)
 
     def values(self, rows: Rows) -> Array:
         """A saved end was only estimated, so a value a little past it is taken as that far inside."""
@@ -85,10 +81,7 @@ class FittedColumn:
         if self.rounding.step:
             low, high = self.rounding.cells(x)
             return model.cdf(low), model.cdf(high)
-        ends = model.support()
-        found = model.cdf(
-            x if np.ndim(ends[0]) + np.ndim(ends[1]) else Support.of([ends]).off_the_edge(x[:, None])[:, 0]
-        )
+        found = model.cdf(_off_the_edge(x, model.support()))
         return found, found
 
     def places(self, rows: Rows) -> Array:

@@ -146,10 +146,8 @@ class _Simulator:
         column, saved = self.column, self.column.tested
         assert saved.estimation is not None
         size = min(saved.estimation.rows, _REFITTED_ROWS)
-        truth, shrink = (
-            self._refit(saved.freeing(*saved.estimation.parameters), size, rng)[0],
-            (size / saved.estimation.rows) ** 0.5,
-        )
+        truth = self._refit(saved.freeing(*saved.estimation.parameters), size, rng)[0]
+        shrink = (size / saved.estimation.rows) ** 0.5
         if column.atoms is not None:
             usual, chances = (np.diff(own.cdf(column.atoms)[:-1], prepend=0, append=1) for own in (saved, truth))
         else:
@@ -266,10 +264,8 @@ def _on_units(column: FittedColumn, found: Tally, null: NullSettings) -> tuple[R
     if model.estimation and model.estimation.parameters:
         directions = Projection.of(column.scores_by_bin(model.freeing(*model.estimation.parameters))).directions
         noise = [(directions.T * SHARES) @ own[1] / np.sqrt(model.estimation.rows) for own in scales]
-    observed, weights = (
-        np.array([np.sum(part.sum(axis=0) ** 2) for part in parts]),
-        np.array([own[0] for own in scales]),
-    )
+    observed = np.array([np.sum(part.sum(axis=0) ** 2) for part in parts])
+    weights = np.array([own[0] for own in scales])
     test = Subtest(
         n=round(total),
         statistic=SquaredNorm(),
@@ -302,10 +298,8 @@ def judge_column(
         design = design_effect(column.places(column.rows)[:, None], column.rows, null)
         fit_rows = model.estimation.rows if model.estimation else n / design if model.free else np.inf
         if not model.labels:
-            more, share = (
-                [found.outlier.bound(n, fit_rows, share * _EXTREME_SHARE, null.alpha)],
-                share * (1 - _EXTREME_SHARE),
-            )
+            more = [found.outlier.bound(n, fit_rows, share * _EXTREME_SHARE, null.alpha)]
+            share *= 1 - _EXTREME_SHARE
         settings = replace(null, alpha=null.alpha * share)
         resampled, named = _on_units(column, found, settings)
     decision, effect = resampled.decide(settings.alpha), _effect(column, found.counts, design)

@@ -92,9 +92,8 @@ def _against(best: _Candidate, other: _Candidate, rows: Rows, null: NullSettings
     gains, extra = best.heights - other.heights, best.parameters - other.parameters
     design, (wide, narrow) = design_effect(gains[:, None], rows, null), (own.column.model for own in (best, other))
     # A mixture's extra parameters mean nothing under the smaller model, which about doubles their worth (Wolfe, 1971).
-    degrees = max(extra, 1) * (
-        1 if wide.at(rows).regular(best.column.values(rows)[:, None]) and wide.name not in wide.contains else 2
-    )
+    regular = wide.at(rows).regular(best.column.values(rows)[:, None]) and wide.name not in wide.contains
+    degrees = max(extra, 1) * (1 if regular else 2)
     as_nested = float(chdtrc(degrees, max(2 * gains.sum() / design, 0)))
     if extra > 0 and (narrow.name in wide.contains or narrow.name == wide.name):
         return as_nested
@@ -129,9 +128,7 @@ def fit(data: Dataset, x: Sequence[str], models: Sequence[tuple[str, Model]], *,
             unfitted.append(Unfitted(model=own.spec, reason=str(error)))
             continue
         # The best is the luckiest of all those ahead of this one.
-        ways = [_against(ranked[0], own, rows, taken_as(way, null)) * len(ranked) for way in order.ways if ranked] or [
-            1
-        ]
+        ways = [len(ranked) * _against(ranked[0], own, rows, taken_as(w, null)) if ranked else 1 for w in order.ways]
         pvalue = float(np.clip(max(ways), SMALLEST_P, 1))
         rank = "worse" if pvalue <= null.alpha else "unclear" if min(ways) <= null.alpha else "no worse"
         figures = {"spec": own.spec, "log_likelihood": float(own.heights.sum()), "aic": own.aic}

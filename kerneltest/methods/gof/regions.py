@@ -51,14 +51,11 @@ def _cuts(column: FittedColumn, counts: Array) -> tuple[Array, Array, Array]:
     if column.rounding.step and not model.labels:
         cuts = column.rounding.cells_for(cuts)[1]
     cuts = np.unique(cuts[np.isfinite(cuts)])
-    low, high = (
-        (-0.5, len(model.labels) - 0.5)
-        if model.labels
-        else (x.min() - column.rounding.step / 2, x.max() + column.rounding.step / 2)
-    )
+    low, high = -0.5, len(model.labels) - 0.5
     if not model.labels:
+        low, high = x.min() - column.rounding.step / 2, x.max() + column.rounding.step / 2
         # The outermost regions end with the data, or where the model has little left.
-        inner = model.quantile(np.array([1, len(x)]) / (len(x) + 1) * [0.1, 1] + [0, 0.9 / (len(x) + 1)])
+        inner = model.quantile(np.array([0.1, len(x) + 0.9]) / (len(x) + 1))
         low, high = min(low, inner[0] - model.discrete / 2), max(high, inner[1] + model.discrete / 2)
     cuts = cuts[(cuts > low) & (cuts < high)]
     below = np.concatenate([[0], np.searchsorted(np.sort(x), cuts) / len(x), [1]])
@@ -79,10 +76,8 @@ def worst_regions(column: FittedColumn, counts: Array, effective_rows: float) ->
             return
         ends = cuts[[first[best], last[best]]]
         ends = ends + np.array([0.5, -0.5]) if model.discrete and not model.per_row else ends
-        name, shown = (
-            (PERCENTILE if model.per_row else column.name),
-            [model.labels[int(end)] for end in ends] if model.labels else ends.tolist(),
-        )
+        name = PERCENTILE if model.per_row else column.name
+        shown = [model.labels[int(end)] for end in ends] if model.labels else ends.tolist()
         yield Region(
             at={name: shown[0] if model.labels else float(ends.mean())},
             range={name: shown},
@@ -100,11 +95,8 @@ def _edges(column: FittedColumn, x: Array) -> Array:
         return np.arange(len(column.tested.labels) + 1) - 0.5
     low, high = np.quantile(x, [0.001, 0.999])
     first, third = np.quantile(x, [0.25, 0.75])
-    low, high = (
-        (max(low, first - 8 * (third - first)), min(high, third + 8 * (third - first)))
-        if third > first
-        else (low, high)
-    )
+    if third > first:
+        low, high = max(low, first - 8 * (third - first)), min(high, third + 8 * (third - first))
     count, step = int(np.clip(2 * len(x) ** 0.4, 12, 70)), column.rounding.step
     if not step or (high - low) / step > 1000:
         return np.linspace(low, high if high > low else low + 1, count + 1)

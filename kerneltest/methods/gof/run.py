@@ -51,14 +51,9 @@ def _declared_bounds(target: ModelSettings, names: Sequence[str]) -> list[tuple[
 
 
 def hypothesis_of(names: Sequence[str], model: Model) -> str:
-    label = (
-        f"a fitted {model.name} model"
-        if model.free
-        else f"the {'saved' if model.estimation else 'given'} {model.name} model"
-    )
-    return f"{named(names)} was drawn from {label}" + (
-        f" with parameters from {named(model.columns)}" if model.columns else ""
-    )
+    origin = "a fitted" if model.free else "the saved" if model.estimation else "the given"
+    columns = f" with parameters from {named(model.columns)}" if model.columns else ""
+    return f"{named(names)} was drawn from {origin} {model.name} model{columns}"
 
 
 def _model_details(model: Model, names: Sequence[str], rows: Rows, design: float) -> GofDetails:
@@ -233,7 +228,7 @@ def gof(
         # A model that is to learn its labels sees them all.
         model.numbers(rows()[x[0]])
     if outside := find_outside(data, limits, x):
-        ends = (support.low[0], support.high[0]) if limits is support else model.at(data.sample).support()  # type: ignore[union-attr]
+        ends = limits.at(data.sample).support() if isinstance(limits, Model) else (support.low[0], support.high[0])
         return question.refuted(outside, ends, hypothesis, null)
 
     if one_column:

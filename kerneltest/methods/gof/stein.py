@@ -39,14 +39,10 @@ def judge_scores(
     standard = Standardiser.fit(sample.support, sample.x, features)
     design = design_effect(np.clip(standard(sample.x), -3, 3), sample.rows, null)
     if model and len(names) > 1 and method == "auto" and features.bandwidth == "auto" and null.resamples == "auto":
-        fit_rows = (model.estimation.rows if model.estimation else data.n / design if model.free else np.inf) / len(
-            names
-        )
+        fit_rows = model.estimation.rows if model.estimation else data.n / design if model.free else np.inf
         outlier = data.sum(partial(_outlier, model, names), "Checking")
-        more, share = (
-            [outlier.bound(data.n, fit_rows, share * _EXTREME_SHARE, null.alpha)],
-            share * (1 - _EXTREME_SHARE),
-        )
+        more = [outlier.bound(data.n, fit_rows / len(names), share * _EXTREME_SHARE, null.alpha)]
+        share *= 1 - _EXTREME_SHARE
     own = replace(null, alpha=null.alpha * share)
     tests = discrepancies(data, sample, standard, method, features, own, design)
     scales, scored = [test.scales[0] for test in tests], tests[0].scored
