@@ -81,7 +81,11 @@ def _from_stan(source: Source, data: Dataset, score: Sequence[str], seed: int) -
     notes += ["Stan's gradients are those of the energy, so their signs were changed."] if gradients else []
     # Its comments are no news.
     return replace(
-        own, notes=[*(note for note in data.notes if not re.search("starting with #|taken from line", note)), *notes]
+        own,
+        notes=[
+            *(note for note in data.notes if not re.search("starting with #|taken from line|more such notes", note)),
+            *notes,
+        ],
     )
 
 
