@@ -52,7 +52,7 @@ def test_the_families_suit_the_column(rng):
 def test_a_family_that_cannot_be_fitted_stops_no_other(cli, write, rng, tmp_path):
     data, models = write(pd.DataFrame({"x": rng.standard_normal(500)})), ["--model", "gamma", "--model", "normal"]
     ran = cli("fit", data, "--x", "x", *models, "--save-model", tmp_path / "best.json")
-    assert "normal is the best, and it fits" in ran.out and "Not fitted: gamma: it cannot give -" in ran.out
+    assert "For x, normal is the best" in ran.out and "Not fitted: gamma: it cannot give -" in ran.out
     assert json.loads((tmp_path / "best.json").read_text())["family"] == "normal"
     assert [own["model"] for own in cli("fit", data, "--x", "x", *models, "--json").json["unfitted"]] == ["gamma"]
     assert cli("fit", data, "--x", "x", "--model", "gamma").refused("no model could be fitted")

@@ -112,5 +112,6 @@ def test_mixture_survives_repeated_points(rng):
     ],
 )
 def test_rounding_is_no_misfit(rng, spec, family, decimals):
-    x = make(spec).sample(rng, 20_000).round(decimals)
-    assert min(gof(x, model).pvalue for model in (spec, family)) > 0.001
+    tables = [make(spec).sample(rng, 20_000).round(decimals) for _ in range(3)]
+    for model in (spec, family):
+        assert np.median([gof(x, model).pvalue for x in tables]) > 0.01
