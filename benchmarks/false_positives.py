@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -291,6 +291,8 @@ def cases():
             300,
         )
     found["check: any of 20 checks, n = 50"] = Case(lambda rng: plain(rng.standard_normal((50, 21))), _gate)
+    for slow in ("scipy:rayleigh, fitted, n = 500", "gmm, fitted, n = 500", "negbinom, saved from 200 rows, n = 2000"):
+        found[f"gof: {slow}"] = replace(found[f"gof: {slow}"], repeats=300)
     return found
 
 

@@ -203,3 +203,11 @@ def test_rows_beyond_those_of_the_fit_still_count(rng, monkeypatch, width, model
 def test_a_fault_is_not_reported_as_the_others_that_it_moves(rng, truth, kinds):
     findings = gof(rng.permutation(truth.ppf(np.arange(0.5, 1000) / 1000)), "normal(mean=0,sd=1)").details["findings"]
     assert kinds - {"extreme"} <= {own["kind"] for own in findings} <= kinds
+
+
+def test_any_ties_give_cells_that_hold_their_values(rng):
+    for _ in range(500):
+        clumps = rng.choice(rng.normal(0, 30, rng.integers(1, 4)), size := rng.integers(5, 100))
+        x = ((clumps + rng.standard_normal(size)) * rng.uniform(1, 8)).round() * 0.37
+        low, high = Rounding.fit(x).cells(x)
+        assert np.all((low <= x) & (x <= high))

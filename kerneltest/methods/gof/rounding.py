@@ -85,6 +85,8 @@ def _nearest(known: Array, values: Array) -> Array:
 
 def _lattice(values: Array, counts: Array, step: float) -> tuple[float, float] | None:
     """The origin and step of a grid that most rows lie near, as after units were converted and rounded again."""
+    if len(values) < 3:
+        return None
     places = np.cumsum(np.round(np.diff(values, prepend=values[0]) / step))
     weights, origin = np.sqrt(counts), values[np.argmax(counts)]
     for _ in range(2):
