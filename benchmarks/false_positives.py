@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import peers
 from problems import autoregressive, clustered, confounded, metropolis, sentences
+from scipy.spatial.distance import cdist
 from two_samples import changed_mix
 
 import kerneltest
@@ -168,6 +169,11 @@ def _gate(table):
         return kerneltest.check(Path(folder, "gate.toml"))
 
 
+def _grams(rng):
+    points = rng.standard_normal((2, 1200, 5))
+    return plain(*(kerneltest.Gram(np.exp(-cdist(own, own, "sqeuclidean") / 5)) for own in points))
+
+
 def cases():
     found = {}
     both = {"hyppo": peers.hyppo_hsic, "causal-learn": peers.causal_learn}
@@ -290,6 +296,7 @@ def cases():
             kerneltest.drift,
             300,
         )
+    found["indep: two Gram matrices, n = 1200"] = Case(_grams, kerneltest.indep, 300)
     found["check: any of 20 checks, n = 50"] = Case(lambda rng: plain(rng.standard_normal((50, 21))), _gate)
     for slow in ("scipy:rayleigh, fitted, n = 500", "gmm, fitted, n = 500", "negbinom, saved from 200 rows, n = 2000"):
         found[f"gof: {slow}"] = replace(found[f"gof: {slow}"], repeats=300)

@@ -12,7 +12,7 @@ __version__ = "0.2.0.dev0"
 if TYPE_CHECKING:
     from kerneltest.api import *  # noqa: F403
 else:
-    __all__ = ["Baseline", "InputError", "Result", "Results", "check", *_COMMANDS]  # noqa: F405
+    __all__ = ["Baseline", "Gram", "InputError", "Result", "Results", "check", *_COMMANDS]  # noqa: F405
 
     def __getattr__(name: str) -> Any:
         # Imported on first use, so that `kerneltest --help` loads neither NumPy nor pandas.

@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 
 from kerneltest.commands import COMMANDS
 from kerneltest.errors import InputError
-from kerneltest.gate import read_gate, run_gate
+from kerneltest.features.gram import Gram
+from kerneltest.gate import run_gate
 from kerneltest.history.baseline import Baseline
 from kerneltest.io.sources.frames import are_names, gather, with_values
 from kerneltest.methods.drift.details import DriftDetails
@@ -39,8 +40,8 @@ class Distribution(Protocol):
 FilePath: TypeAlias = str | os.PathLike[str]
 ModelSpec: TypeAlias = FilePath | Mapping[str, Any] | Distribution
 Columns: TypeAlias = str | Sequence[str]
-Values: TypeAlias = ArrayLike | pd.DataFrame | ArrowStream | Columns
-Table: TypeAlias = FilePath | pd.DataFrame | ArrowStream | Mapping[str, ArrayLike] | ArrayLike
+Values: TypeAlias = ArrayLike | pd.DataFrame | ArrowStream | Gram | Columns
+Table: TypeAlias = FilePath | pd.DataFrame | ArrowStream | Mapping[str, ArrayLike | Gram] | ArrayLike
 Kinds: TypeAlias = Mapping[str, str] | Columns
 FailIf: TypeAlias = Literal["rejected", "not-rejected"] | None
 RowOrder: TypeAlias = Literal["auto", "independent", "series"]
@@ -89,6 +90,8 @@ def indep(
     time: Values | None = None,
     group: Values | None = None,
     plot: FilePath | None = None,
+    html: FilePath | None = None,
+    markdown: FilePath | None = None,
     seed: int = 0,
     kernel: str = "gaussian",
     bandwidth: Bandwidth = "auto",
@@ -112,8 +115,9 @@ def indep(
 
     Parameters
     ----------
-    x, y : array, Series or DataFrame
-        The two variables, paired by position. With `data`, column names or globs.
+    x, y : array, Series, DataFrame or Gram
+        The two variables, paired by position. With `data`, column names or globs. An array of three or more
+        dimensions, such as images, is one embedding.
     given : array, Series or DataFrame, optional
         Columns to allow for.
     data : path, address, DataFrame or Arrow stream, optional
@@ -158,6 +162,8 @@ def fsic(
     time: Values | None = None,
     group: Values | None = None,
     plot: FilePath | None = None,
+    html: FilePath | None = None,
+    markdown: FilePath | None = None,
     seed: int = 0,
     scale: Scaling = "normal-scores",
     text_kernel: str = "auto",
@@ -220,6 +226,8 @@ def interaction(
     time: Values | None = None,
     group: Values | None = None,
     plot: FilePath | None = None,
+    html: FilePath | None = None,
+    markdown: FilePath | None = None,
     seed: int = 0,
     kernel: str = "gaussian",
     bandwidth: Bandwidth = "auto",
@@ -243,7 +251,7 @@ def interaction(
 
     Parameters
     ----------
-    x, y, z, *more : array, Series or DataFrame
+    x, y, z, *more : array, Series, DataFrame or Gram
         The variables, paired by position. With `data`, column names or globs.
     data : path, address, DataFrame or Arrow stream, optional
         The table that holds the columns. A large file is streamed.
@@ -290,6 +298,8 @@ def gof(
     time: Values | None = None,
     group: Values | None = None,
     plot: FilePath | None = None,
+    html: FilePath | None = None,
+    markdown: FilePath | None = None,
     seed: int = 0,
     kernel: str = "imq",
     bandwidth: Bandwidth = "auto",
@@ -364,6 +374,8 @@ def fit(
     time: Values | None = None,
     group: Values | None = None,
     plot: FilePath | None = None,
+    html: FilePath | None = None,
+    markdown: FilePath | None = None,
     seed: int = 0,
     resamples: Resamples = "auto",
     scheduler: str | None = None,
@@ -426,6 +438,8 @@ def drift(
     time: str | None = None,
     group: str | None = None,
     plot: FilePath | None = None,
+    html: FilePath | None = None,
+    markdown: FilePath | None = None,
     seed: int = 0,
     kernel: str = "gaussian",
     bandwidth: Bandwidth = "auto",
@@ -496,6 +510,8 @@ def scan(
     time: str | None = None,
     group: str | None = None,
     plot: FilePath | None = None,
+    html: FilePath | None = None,
+    markdown: FilePath | None = None,
     seed: int = 0,
     kernel: str = "gaussian",
     bandwidth: Bandwidth = "auto",
@@ -567,6 +583,8 @@ def baseline(
     window: int | None = None,
     extend: FilePath | Baseline | None = None,
     save: FilePath | None = None,
+    html: FilePath | None = None,
+    markdown: FilePath | None = None,
     scheduler: str | None = None,
     as_: Kinds | None = None,
     sep: str | None = None,
@@ -623,6 +641,8 @@ def backtest(
     fail_if: FailIf = None,
     min_effect: float = 0.0,
     plot: FilePath | None = None,
+    html: FilePath | None = None,
+    markdown: FilePath | None = None,
     seed: int = 0,
     scheduler: str | None = None,
     as_: Kinds | None = None,
@@ -664,13 +684,21 @@ def backtest(
     return _on_tables("backtest", locals(), {"the history": data})
 
 
-def check(gate_file: FilePath) -> Results:
+def check(
+    gate_file: FilePath,
+    *,
+    html: FilePath | None = None,
+    markdown: FilePath | None = None,
+    junit: FilePath | None = None,
+) -> Results:
     """Run every check of a gate file, corrected as one family (Holm, 1979).
 
     Parameters
     ----------
     gate_file : path
         A TOML file of checks.
+    html, markdown, junit : path, optional
+        Reports to write.
 
     Returns
     -------
@@ -683,7 +711,7 @@ def check(gate_file: FilePath) -> Results:
     >>> kerneltest.check("sample_data/gate.toml").status
     'failed'
     """
-    return run_gate(read_gate(gate_file))
+    return run_gate(gate_file, html, markdown, junit)
 
 
 def _on_tables(name: str, arguments: Mapping[str, Any], tables: Mapping[str, Any]) -> Any:

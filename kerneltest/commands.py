@@ -46,9 +46,6 @@ class Command:
     # In `kerneltest.methods`. It is passed what the loader returns, `own_settings`, and those of `method`, `features`
     # and `null` that it takes.
     function: str
-    # What a rejection shows, and what was looked for.
-    finding: str = "the variables are dependent"
-    sought: str = "dependence"
     # The command's arguments, with the gate file's key for each.
     tables: Mapping[str, str] = field(default_factory=lambda: {"data": "data"})
     # In `kerneltest.io`.
@@ -98,7 +95,7 @@ class Command:
 
         own = {key: settings(group) for key, group in self.own_settings.items()}
         own |= {"method": chosen["method"]} if self.methods else {}
-        loading = [settings(self.loader_settings)] if self.loader_settings else []
+        loading = settings(self.loader_settings) if self.loader_settings else None
         request = Request(self, self._column_lists(variables), loading, own, *map(settings, _SHARED))
         if chosen.get("resamples", "auto") != "auto":
             request.null.require_reach(chosen["resamples"])
@@ -142,8 +139,7 @@ class Request:
     command: Command
     # Names and globs for each variable.
     variables: Mapping[str, Sequence[str]]
-    # None or one group.
-    loader_settings: Sequence[Any]
+    loader_settings: Settings | None
     own_settings: Mapping[str, Any]
     gate: GateSettings
     outputs: OutputSettings
@@ -211,8 +207,6 @@ _LISTED = [
             Variable("var", "One more variable each time, up to six in all.", required=False, repeats=3),
         ],
         "interaction.run:interaction",
-        finding="no split into two independent groups fits the data",
-        sought="an interaction",
         methods=("auto", "factorisation"),
     ),
     Command(
@@ -231,8 +225,6 @@ _LISTED = [
             Variable("given", "Also ask whether the errors depend on these columns.", required=False, tested=False),
         ],
         "gof.run:gof",
-        finding="the data departs from the model",
-        sought="a departure from the model",
         loader="modelled:load_model",
         methods=("auto", "ksd", "mmd"),
         reads_order=True,
@@ -267,8 +259,6 @@ _LISTED = [
             Variable("given", "Allow for a changed mix of these columns.", required=False, tested=False),
         ],
         "drift.run:drift",
-        finding="the data has changed",
-        sought="a change",
         tables={"reference": "reference", "current": "data"},
         loader="compare:load_comparison",
         methods=("all", "joint"),

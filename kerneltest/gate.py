@@ -20,9 +20,9 @@ from kerneltest.models.lookup import model_files
 from kerneltest.nulls.pvalues import holm
 from kerneltest.ordering.ways import corrected
 from kerneltest.result import ERROR, FAILED, INCONCLUSIVE, PASSED, BrokenCheck, CheckResult, Result, Results
-from kerneltest.run import input_files, output_files, run_on, validate
-from kerneltest.settings import ReadSettings
-from kerneltest.writing import check_outputs
+from kerneltest.run import input_files, output_files, report, run_on, validate
+from kerneltest.settings import OutputSettings, ReadSettings
+from kerneltest.writing import PathLike, check_outputs, write_whole
 
 FORMAT_VERSION = 1
 _TESTS = [name for name, command in COMMANDS.items() if "fail_if" in command.options and not command.on_batches]
@@ -49,7 +49,7 @@ class Gate:
         return [path for check in self.checks for path in output_files(check.request)]
 
 
-def read_gate(path: str | os.PathLike[str]) -> Gate:
+def _read_gate(path: str | os.PathLike[str]) -> Gate:
     path = Path(path)
     try:
         document = tomllib.loads(path.read_text("utf-8-sig"))
@@ -71,9 +71,7 @@ def read_gate(path: str | os.PathLike[str]) -> Gate:
                 raise InputError("an earlier check has this name. Give each its own.")
         except InputError as error:
             raise InputError(f"{path}, check {quoted(entry.get('name', number))}: {error}") from None
-    gate = Gate(path, checks)
-    check_outputs(gate.outputs, gate.inputs)
-    return gate
+    return Gate(path, checks)
 
 
 def _refuse_unknown(table: Mapping[str, Any], known: Sequence[str], where: str) -> None:
@@ -101,13 +99,13 @@ def _read_check(entry: dict[str, Any], folder: Path, alpha: Any, count: int) -> 
     for key in ("name", *tables, "fail_if", *(own.name for own in command.variables if own.required)):
         if key not in entry:
             raise InputError(f"the key {key!r} is required.")
-    for key in ("name", *tables, "model", "plot", "save_model"):
+    for key in ("name", *tables, "model", *OutputSettings.options()):
         if not isinstance(entry.get(key, key), str) or not entry.get(key, key).strip():
             raise InputError(f"{key} must be text that is not empty.")
 
     given = {"seed": zlib.crc32(entry["name"].encode()), "alpha": alpha}
     given |= {name: entry[key] for key, name in options.items() if key in entry}
-    files = ["plot", "save_model", *(["model"] if model_files(entry.get("model")) else [])]
+    files = [*OutputSettings.options(), *(["model"] if model_files(entry.get("model")) else [])]
     given |= {key: os.path.join(folder, entry[key]) for key in files if key in entry}
     variables: dict[str, Any] = {}
     for own in (own for own in command.variables if own.name in entry):
@@ -160,7 +158,16 @@ def _as_one(scanned: Results, min_effect: float) -> Result:
     details = {**pair.details, "x": pair.x, "y": pair.y, "pairs": [each.to_dict() for each in scanned if each.reject]}
     details.pop("pvalue_by_rows", None)
     doubt = next((f"for {each.x} and {each.y}, {each.doubt}" for each in large if each.verdict == INCONCLUSIVE), "")
-    return replace(pair, pvalue=pair.pvalue_adjusted, details=details, warnings=scanned.warnings, doubt=doubt)
+    claim = pair.claim if pair.reject else "any two of the columns are related"
+    return replace(
+        pair,
+        pvalue=pair.pvalue_adjusted,
+        details=details,
+        warnings=scanned.warnings,
+        doubt=doubt,
+        claim=claim,
+        picture=scanned,
+    )
 
 
 def _run_check(check: Check, tables: _Tables) -> Result | BrokenCheck:
@@ -173,7 +180,16 @@ def _run_check(check: Check, tables: _Tables) -> Result | BrokenCheck:
         return BrokenCheck(check.name, request.command.name, cause)
 
 
-def run_gate(gate: Gate) -> Results:
+def _reported(result: CheckResult, check: Check) -> CheckResult | BrokenCheck:
+    """Only after the correction, so that a check's own files agree with the gate."""
+    try:
+        report(result, check.request.outputs, f"check: {check.name}")
+    except InputError as error:
+        return BrokenCheck(check.name, result.test, str(error))
+    return result
+
+
+def _run_checks(gate: Gate) -> Results:
     with ExitStack() as cleanup:
         tables = _Tables(gate.checks, cleanup)
         outcomes = [_run_check(check, tables) for check in gate.checks]
@@ -183,6 +199,19 @@ def run_gate(gate: Gate) -> Results:
         name, policy = gate.checks[index].name, gate.checks[index].request.gate
         settings = result.settings | {"fail_if": policy.fail_if}
         named = result.extended(CheckResult, name=name, pvalue_adjusted=pvalue, settings=settings)
-        outcomes[index] = named.judged(policy.fail_if, policy.min_effect)
+        outcomes[index] = _reported(named.judged(policy.fail_if, policy.min_effect), gate.checks[index])
     statuses = {result.status for result in outcomes}
     return Results(outcomes, next(status for status in (ERROR, INCONCLUSIVE, FAILED, PASSED) if status in statuses))
+
+
+def run_gate(path: PathLike, html: PathLike | None, markdown: PathLike | None, junit: PathLike | None) -> Results:
+    gate = _read_gate(path)
+    check_outputs([*gate.outputs, *filter(None, (html, markdown, junit))], gate.inputs)
+    results = _run_checks(gate)
+    if junit:
+        from kerneltest.report.junit import suite_of
+
+        write_whole(junit, suite_of(results, gate.path.name))
+    pages = OutputSettings(html=os.fspath(html or ""), markdown=os.fspath(markdown or ""))
+    report(results, pages, f"check: {gate.path.name}")
+    return results

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from typing import Any, Generic, NotRequired, Self, TypedDict, TypeVar
 
+from kerneltest.viewing import Viewable
+
 SCHEMA_VERSION = 1
 REJECTED, NOT_REJECTED, INCONCLUSIVE = "rejected", "not-rejected", "inconclusive"
 # Opens the warning that gives an inconclusive verdict's cause.
@@ -64,8 +66,8 @@ class _Json:
         return plain(self)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Result(_Json, Generic[OwnDetails]):
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Result(Viewable, _Json, Generic[OwnDetails]):
     """One test. The attributes are the JSON fields; docs/output.md describes them."""
 
     test: str
@@ -81,15 +83,16 @@ class Result(_Json, Generic[OwnDetails]):
     n: int
     n_dropped: int
     status: str = PASSED
-    settings: dict[str, Any] = field(default_factory=dict, repr=False)
-    details: OwnDetails = field(repr=False)
+    settings: dict[str, Any] = field(default_factory=dict)
+    details: OwnDetails
     warnings: list[str] = field(default_factory=list)
     # For plots, and not in the JSON: the statistic under the null, and the method's own arrays.
-    null_distribution: Any = field(default=(), repr=False, compare=False)
-    picture: Any = field(default=None, repr=False, compare=False)
-
+    null_distribution: Any = field(default=(), compare=False)
+    picture: Any = field(default=None, compare=False)
+    # What a rejection shows, in plain words: "x and y are related".
+    claim: str = field(default="", compare=False)
     # Why "not rejected" would be no answer, and the way out.
-    doubt: str = field(default="", repr=False, compare=False)
+    doubt: str = field(default="", compare=False)
 
     def pvalue_as(self, rows: str) -> float:
         """The p-value for `independent` rows or for a `series`, if the rows were tested as both."""
@@ -111,14 +114,14 @@ class Result(_Json, Generic[OwnDetails]):
         return replace(self, status=_status([self], fail_if, min_effect), settings=settings)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class PairResult(Result[PairDetails]):
     x: str
     y: str
     pvalue_adjusted: float
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class CheckResult(Result):
     name: str
     pvalue_adjusted: float
@@ -134,8 +137,8 @@ class BrokenCheck(_Json):
     status: str = ERROR
 
 
-@dataclass(frozen=True)
-class Results(_Json, Sequence[Any]):
+@dataclass(frozen=True, repr=False)
+class Results(Viewable, _Json, Sequence[Any]):
     """The pairs of `scan`, or the checks of `check`."""
 
     results: list[Any]

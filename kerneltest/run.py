@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from inspect import signature
 from pkgutil import resolve_name
@@ -21,10 +22,11 @@ from kerneltest.io.cluster import connect
 from kerneltest.io.opening import local_paths, open_table
 from kerneltest.io.source import TEXT_OPTIONS, Source
 from kerneltest.io.sources.baseline import BaselineSource
+from kerneltest.io.sources.frames import FrameSource
 from kerneltest.models.lookup import check_model, model_files
 from kerneltest.ordering.ways import in_each_way
 from kerneltest.result import Result, Results
-from kerneltest.settings import ModelSettings
+from kerneltest.settings import ModelSettings, OutputSettings
 from kerneltest.writing import check_outputs, write_whole
 
 Outcome = Result | Results | Baseline
@@ -36,33 +38,62 @@ def validate(request: Request) -> None:
     text_kernels(request.features.text_kernel)
     if request.outputs.plot:
         require("matplotlib", "plot", "--plot")
-    for target in (own for own in request.loader_settings if isinstance(own, ModelSettings)):
+    if isinstance(target := request.loader_settings, ModelSettings):
         variables, save_as = request.variables, request.outputs.save_model
         check_model(target.model, variables["x"], "score" in variables, target.log_density, save_as)
 
 
 def input_files(request: Request, tables: Sequence[Any]) -> list[Any]:
     paths = (path for table in tables if isinstance(table, str | os.PathLike) for path in local_paths(table))
-    named = (getattr(own, "model", None) for own in request.loader_settings)
-    specs = (spec for own in named for spec in (own if isinstance(own, list) else [own]))
-    return [*paths, *(path for spec in specs for path in model_files(spec))]
+    named = getattr(request.loader_settings, "model", None)
+    return [*paths, *(path for spec in (named if isinstance(named, list) else [named]) for path in model_files(spec))]
+
+
+def _baseline_file(request: Request) -> str | None:
+    extended = getattr(request.loader_settings, "extend", None)
+    saved = request.outputs.save or (os.fspath(extended) if isinstance(extended, str | os.PathLike) else None)
+    if saved and Address.of(saved):
+        raise InputError(f"a baseline is written to this machine, not to {saved}. Name a file with --save.")
+    return saved
 
 
 def output_files(request: Request) -> list[str]:
-    outputs, extended = request.outputs, getattr(next(iter(request.loader_settings), None), "extend", None)
-    saved = outputs.save or (os.fspath(extended) if isinstance(extended, str | os.PathLike) else None)
-    if saved and Address.of(saved):
-        raise InputError(f"a baseline is written to this machine, not to {saved}. Name a file with --save.")
-    return [path for path in (outputs.plot, outputs.save_model, saved) if path]
+    outputs = request.outputs
+    return list(
+        filter(None, (outputs.plot, outputs.html, outputs.markdown, outputs.save_model, _baseline_file(request)))
+    )
 
 
 def run(request: Request, tables: Mapping[str, Any]) -> Outcome:
     """Each table is a path, or values in memory that messages will call by their key."""
     validate(request)
     if outputs := output_files(request):
+        # A baseline that is extended into a copy is only read.
+        extended = getattr(request.loader_settings, "extend", None) if request.outputs.save else None
+        reports = [path for path in outputs if path != request.outputs.save]
         check_outputs(outputs, input_files(request, list(tables.values())))
+        check_outputs(reports, input_files(request, [extended]))
     with ExitStack() as cleanup:
-        return run_on(request, [open_table(table, request.reading, cleanup, label) for label, table in tables.items()])
+        sources = [open_table(table, request.reading, cleanup, label) for label, table in tables.items()]
+        result = run_on(request, sources)
+    report(result, request.outputs, f"{request.command.name}: {' and '.join(own.label for own in sources)}")
+    return result
+
+
+def report(result: Outcome, outputs: OutputSettings, title: str) -> None:
+    """Each format's library is loaded only if it is asked for."""
+    if outputs.plot:
+        from kerneltest.report.plots.figure import image_of
+
+        write_whole(outputs.plot, image_of(result, outputs.plot.lower()[-3:]))
+    if outputs.markdown:
+        from kerneltest.report import markdown
+
+        write_whole(outputs.markdown, markdown.page(result, f"kerneltest {title}").encode())
+    if outputs.html:
+        from kerneltest.report import html
+
+        write_whole(outputs.html, html.page(result, f"kerneltest {title}").encode())
 
 
 def _on_rows(request: Request, method: Callable[..., Any], loaded: Mapping[str, Any]) -> Any:
@@ -79,6 +110,10 @@ def run_on(request: Request, sources: Sequence[Source]) -> Outcome:
     if command.name == AGAINST_BASELINE.name and isinstance(sources[0], BaselineSource):
         request.features.refuse("with a baseline", *request.features.options())
         command = AGAINST_BASELINE
+    grams = frozenset().union(*(own.grams for own in sources if isinstance(own, FrameSource)))
+    if grams and len(sources) > 1:
+        raise InputError("a Gram matrix relates the rows of one table. Test it with indep, against each row's table.")
+    request = replace(request, features=replace(request.features, grams=grams))
     unused = (name for name in TEXT_OPTIONS if not any(name in source.takes for source in sources))
     reading.refuse("without a CSV file", *unused)
     with ExitStack() as cleanup:
@@ -86,7 +121,7 @@ def run_on(request: Request, sources: Sequence[Source]) -> Outcome:
             cleanup.callback(source.finish)
         mapper = connect(reading.scheduler, cleanup) if reading.scheduler else None
         load = resolve_name(f"kerneltest.io.{command.loader}")
-        loaded = load(*sources, request.variables, reading, mapper, *request.loader_settings)
+        loaded = load(*sources, request.variables, reading, mapper, *filter(None, [request.loader_settings]))
         # Imported only now, since start-up counts on small tables.
         function = resolve_name(f"kerneltest.methods.{command.function}")
         shared = {
@@ -95,7 +130,7 @@ def run_on(request: Request, sources: Sequence[Source]) -> Outcome:
         method = partial(function, **loaded, **request.own_settings, **shared)
         result = method() if command.on_batches else _on_rows(request, method, loaded)
     if isinstance(result, Baseline):
-        for saved in output_files(request):
+        if saved := _baseline_file(request):
             result.save(saved)
         return result
     result = result.judged(request.gate.fail_if, request.gate.min_effect)
@@ -104,8 +139,4 @@ def run_on(request: Request, sources: Sequence[Source]) -> Outcome:
         if "model" not in details:
             raise InputError("--save-model has no fit to save, as rows lie outside the model's support.")
         write_whole(path, (json.dumps(details["model"], indent=2) + "\n").encode())
-    if path := request.outputs.plot:
-        from kerneltest.report.plots import render
-
-        write_whole(path, render(result, path.lower()[-3:]))
     return result

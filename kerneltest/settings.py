@@ -1,5 +1,6 @@
 """Every option, defined once for the library, the command and the gate file, in small groups by who needs it."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
@@ -95,7 +96,9 @@ class NullSettings(Settings):
     def require_reach(self, resamples: int) -> None:
         if 1 / (resamples + 1) > self.level:
             reachable = self.level * (MAX_RESAMPLES + 1) >= 1
-            way_out = f"Use --resamples {int(1 / self.level - 1e-9)} or more" if reachable else "Raise --alpha"
+            enough = math.ceil(1 / self.level - 1e-9) - 1
+            enough += 1 / (enough + 1) > self.level
+            way_out = f"Use --resamples {enough} or more" if reachable else "Raise --alpha"
             raise InputError(f"{resamples:,} resamples cannot reach the level {self.level:.3g}. {way_out}.")
 
     def __post_init__(self) -> None:
@@ -120,6 +123,8 @@ class FeatureSettings(Settings):
     features: str = _choice("auto", "auto|cholesky|nystrom|fourier", "How the kernel is approximated.")
     rank: int | None = _option(None, values.whole(1, 2000), "R", "Most features a scale.")
     seed: int = 0
+    # Columns that hold the features of a user's Gram matrix.
+    grams: frozenset[str] = frozenset()
 
     def __post_init__(self) -> None:
         if self.exact:
@@ -153,6 +158,8 @@ class ReadSettings(Settings):
 @dataclass(frozen=True)
 class OutputSettings(Settings):
     plot: str | None = _option(None, values.picture_file, "FILE", "Draw what the test found (PNG or SVG).")
+    html: str | None = _option(None, values.text, "FILE", "Write a report: one page, with plots, that can be sent.")
+    markdown: str | None = _option(None, values.text, "FILE", "Write the report as Markdown.")
     save_model: str | None = _option(None, values.text, "FILE", "Write the fitted model as JSON.")
     save: str | None = _option(None, values.text, "FILE", "Write the baseline here.")
 

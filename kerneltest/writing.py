@@ -22,7 +22,9 @@ def check_outputs(outputs: Sequence[PathLike], inputs: Sequence[PathLike]) -> No
     for index, output in enumerate(map(Path, outputs)):
         for path in read:
             inside = output.exists() and path.is_dir() and output.resolve().is_relative_to(path.resolve())
-            if _same(output, path) or (inside and output.suffix.lower() not in (".png", ".svg", ".xml", ".md")):
+            if _same(output, path) or (
+                inside and output.suffix.lower() not in (".png", ".svg", ".xml", ".md", ".html")
+            ):
                 raise InputError(f"{output} is an input, and would be overwritten. Choose another file name.")
         if any(_same(output, Path(other)) for other in outputs[:index]) and not _is_shared(output):
             raise InputError(f"{output} is named for two outputs. Choose another file name.")

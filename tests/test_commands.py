@@ -34,7 +34,7 @@ def test_bad_library_arguments(table):
         (lambda: indep(table.a, table.b, locations=3), "not used by indep"),
         (lambda: indep(table.a, table.b, alpah=0.1), "'alpha'"),
         (lambda: indep(table.a, table.b[:50]), "differ in length"),
-        (lambda: indep(np.zeros((5, 2, 2)), table.b), "shape"),
+        (lambda: indep(np.zeros((5, 0)), table.b), "shape"),
     ):
         with pytest.raises(InputError, match=message):
             call()

@@ -43,7 +43,7 @@ def gate(write, rng):
     ],
 )
 def test_command_library_and_gate_agree(cli, gate, monkeypatch, test, keys, arguments):
-    path = gate({"test": test, "seed": 7, "resamples": 199, **keys}, {})
+    path = gate({"test": test, "seed": 7, **keys}, {})
     checked = cli("check", path, "--json").json["results"][0]
     monkeypatch.chdir(path.parent)
     command = cli(test, *arguments.split(), "--seed", 7, "--resamples", 199, "--json").json
@@ -111,10 +111,17 @@ def test_one_broken_check_does_not_hide_the_others(cli, gate, tmp_path):
     assert (suite.tests, suite.failures, suite.errors) == (4, 1, 2)
     assert list(suite)[1].name == NASTY.replace("\x07", "\\x07")
     rows = [line for line in (tmp_path / "r.md").read_text().splitlines() if line.startswith("|")]
-    assert {row.replace("\\|", "").count("|") for row in rows} == {7} and "<b>" not in "".join(rows)
+    assert len(rows) == 6 and {row.replace("\\|", "").count("|") for row in rows} == {7} and "<b>" not in "".join(rows)
 
 
 def test_exit_codes_and_protected_inputs(cli, gate):
     assert cli("check", gate({})).code == 0
     assert cli("check", gate({}, {"y": [NASTY]})).code == 1
     assert cli("check", gate({}), "--junit", gate({}).parent / "batch.csv").refused("is an input")
+
+
+def test_a_checks_own_report_has_the_corrected_verdict(gate):
+    path = gate({"y": [NASTY], "markdown": "own.md"}, {}, {})
+    first = kerneltest.check(path)[0]
+    assert f"Adjusted p: {first.pvalue_adjusted:.3g}" in (path.parent / "own.md").read_text("utf-8")
+    assert first.pvalue_adjusted == pytest.approx(3 * first.pvalue)

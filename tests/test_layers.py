@@ -19,13 +19,18 @@ LAYERS = [
     {"commands"},
     {"settings"},
     {"result", "writing", "specs", "values", "progress", "temporary", "spelling"},
+    {"viewing"},
     {"errors"},
 ]
 DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}
 
 
 def imports(path):
-    for node in ast.walk(ast.parse(path.read_bytes())):
+    tree = ast.parse(path.read_bytes())
+    if path.stem == "viewing":
+        # It names a DataFrame and a Figure, for type checkers only.
+        tree.body = [node for node in tree.body if not isinstance(node, ast.If)]
+    for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -50,5 +55,10 @@ def test_imports_run_one_way():
 
 def test_every_random_stream_has_a_name():
     sources = {path.name: path.read_text("utf-8") for path in (ROOT / "kerneltest").rglob("*.py")}
-    # The docstrings of api.py hold examples, and a plot's jitter is no part of a result.
-    assert {name for name, text in sources.items() if "default_rng" in text} == {"streams.py", "api.py", "panels.py"}
+    # The docstrings of api.py and gram.py hold examples, and a plot's jitter is no part of a result.
+    assert {name for name, text in sources.items() if "default_rng" in text} == {
+        "streams.py",
+        "api.py",
+        "axes.py",
+        "gram.py",
+    }

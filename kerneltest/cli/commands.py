@@ -6,18 +6,19 @@ from typing import Any
 import click
 
 from kerneltest import __version__, values
+from kerneltest.cli.help import GroupedCommands
 from kerneltest.cli.output import running, show
 from kerneltest.commands import COMMANDS, Command
 from kerneltest.errors import InputError
-from kerneltest.settings import flag_of
+from kerneltest.settings import OutputSettings, flag_of
 
 _JSON = click.option("--json", "as_json", is_flag=True, help="Print one JSON object and nothing else.")
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(cls=GroupedCommands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(__version__, prog_name="kerneltest")
 def kerneltest() -> None:
-    """Kernel hypothesis tests for tables.
+    """Find out whether columns are related, a model fits, or the data has changed.
 
     A table is a CSV, Parquet, JSON Lines or Arrow file, a folder or quoted glob of them, a Delta folder,
     s3://... or gs://..., book.xlsx#Sheet, shop.sqlite#orders, shop.duckdb#orders, postgresql://host/db#orders,
@@ -70,9 +71,10 @@ for _command in COMMANDS.values():
 @kerneltest.command()
 @click.argument("gate_file")
 @_JSON
-@click.option("--junit", metavar="FILE", help="Also write a JUnit XML report.")
-@click.option("--markdown", metavar="FILE", help="Also write a Markdown report.")
-def check(gate_file: str, as_json: bool, junit: str | None, markdown: str | None) -> str:
+@click.option("--html", metavar="FILE", help=OutputSettings.options()["html"].help)
+@click.option("--markdown", metavar="FILE", help=OutputSettings.options()["markdown"].help)
+@click.option("--junit", metavar="FILE", help="Write a JUnit XML report.")
+def check(gate_file: str, as_json: bool, html: str | None, junit: str | None, markdown: str | None) -> str:
     """Run the checks of a TOML gate file.
 
     Exits 1 if a check fails, and 2 if one cannot run or is inconclusive.
@@ -81,15 +83,8 @@ def check(gate_file: str, as_json: bool, junit: str | None, markdown: str | None
     Example:
       kerneltest check sample_data/gate.toml
     """
-    from kerneltest.gate import read_gate, run_gate
-    from kerneltest.report import ci
-    from kerneltest.writing import check_outputs, write_whole
+    from kerneltest.gate import run_gate
 
-    gate = read_gate(gate_file)
-    reports = [(path, write) for path, write in ((junit, ci.junit), (markdown, ci.markdown)) if path]
-    check_outputs([*gate.outputs, *(path for path, _ in reports)], gate.inputs)
     with running():
-        results = run_gate(gate)
-    for path, write in reports:
-        write_whole(path, write(results, gate.path.name))
+        results = run_gate(gate_file, html, markdown, junit)
     return show(results, as_json)

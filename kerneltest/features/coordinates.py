@@ -59,7 +59,9 @@ class Coordinates:
             if column.numeric and settings.scale == "normal-scores":
                 numeric[name] = NormalScores.fit(column.values, ends, binned)
             elif column.numeric or column.kind == EMBEDDING:
-                numeric[name] = Affine.fit(column.values, settings.scale != "none", ends[1] - ends[0] if ends else 0)
+                # The textbook statistic is in the Gram matrix's own units.
+                rescale = settings.scale != "none" and not (settings.exact and name in settings.grams)
+                numeric[name] = Affine.fit(column.values, rescale, ends[1] - ends[0] if ends else 0)
         categories = {name: c.labels for name, c in zip(names, columns) if c.kind == CATEGORY}
         texts = tuple(name for name, column in zip(names, columns) if column.kind == TEXT)
         kernel = text_kernels(settings.text_kernel)[0]

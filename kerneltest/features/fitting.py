@@ -115,6 +115,9 @@ class _Fitter:
         self.add(Linear(), "0/1 on buckets of labels" if self.coordinates.buckets else "0/1", self.points, True)
         return {WHITENED: self.add_whitened(_WHITENED_LABELS)} if WHITENED in names else {}
 
+    def for_gram(self) -> dict[ScaleName, int]:
+        return {1: self.add(Linear(), "precomputed", self.points, True)}
+
     def for_points(self, names: Sequence[ScaleName]) -> dict[ScaleName, int]:
         kernel, bandwidth = make_kernel(self.settings.kernel), self.settings.bandwidth
         if not kernel.radial:
@@ -175,7 +178,9 @@ def fit_encoder(
         coordinates = coordinates.bucketed(data.sample, max(settings.rank or 0, _MOST_LABELS), settings.seed)
     fitter, names = _Fitter(data, coordinates, settings, most), list(dict.fromkeys([1, *scales]))
     wanted = names if settings.bandwidth == "auto" else names[:1]
-    if len(columns) == 1 and coordinates.texts:
+    if len(columns) == 1 and columns[0] in settings.grams:
+        found = fitter.for_gram()
+    elif len(columns) == 1 and coordinates.texts:
         found = fitter.for_text(names)
     elif len(columns) == 1 and coordinates.categories:
         found = fitter.for_category(wanted)

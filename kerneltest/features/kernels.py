@@ -145,6 +145,8 @@ KERNELS = {"gaussian": Gaussian, "imq": IMQ, "laplace": Laplace, "distance": Dis
 
 def make_kernel(spec: str) -> Kernel:
     name, parameters = parse_spec(spec)
+    if name == "precomputed":
+        raise InputError("a precomputed kernel belongs to one variable. In Python, pass kerneltest.Gram(matrix) as it.")
     if name not in KERNELS:
         raise InputError(f"unknown kernel {name!r}. {suggestion(name, KERNELS)}")
     for key in parameters.keys() - {item.name for item in fields(KERNELS[name]) if not item.kw_only}:

@@ -10,6 +10,7 @@ from typing import Any
 from kerneltest.errors import InputError
 from kerneltest.history.summary import GAPS, ColumnSpec, LabelSummary, Summary
 from kerneltest.result import PASSED, SCHEMA_VERSION
+from kerneltest.viewing import Viewable
 from kerneltest.writing import write_whole
 
 FORMAT_VERSION = 1
@@ -19,19 +20,19 @@ DEFAULT_WINDOW = 60
 _STORED = ("batch", "every", "window", "columns", "ignored", "pairs", "batches")
 
 
-@dataclass(frozen=True)
-class Baseline:
+@dataclass(frozen=True, repr=False)
+class Baseline(Viewable):
     """Summaries of accepted batches, oldest first. `kerneltest.drift(baseline, current)` judges a new one by them."""
 
     # The column that names the batches, and the period if it holds times. With neither, each file was a batch.
     batch: str | None
     every: str | None
     window: int
-    columns: dict[str, ColumnSpec] = field(repr=False)
+    columns: dict[str, ColumnSpec]
     # The history's other columns, which are no news in a batch.
-    ignored: list[str] = field(repr=False)
-    pairs: list[list[str]] = field(repr=False)
-    batches: list[Summary] = field(repr=False)
+    ignored: list[str]
+    pairs: list[list[str]]
+    batches: list[Summary]
     warnings: list[str] = field(default_factory=list, compare=False)
     status = PASSED
 

@@ -53,10 +53,14 @@ class Surveyed:
         return None if np.isnan(style.parse(self.sample.present)).any() else Reading(NUMBER, style)
 
 
+def type_words(kind: str, width: int, unit: str) -> str:
+    if width or unit:
+        return f"list of {width} numbers" if width else f"number in {unit}"
+    return "word" if kind == ID else kind
+
+
 def type_name(reading: Reading) -> str:
-    if reading.width or reading.numbers.shown_unit:
-        return f"list of {reading.width} numbers" if reading.width else f"number in {reading.numbers.shown_unit}"
-    return "word" if reading.kind == ID else reading.kind
+    return type_words(reading.kind, reading.width, reading.numbers.shown_unit)
 
 
 def read_alike(one: Surveyed, other: Surveyed) -> Pair | None:

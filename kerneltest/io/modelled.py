@@ -14,6 +14,7 @@ from kerneltest.data.parallel import Mapper
 from kerneltest.errors import InputError, quoted
 from kerneltest.io.load import Loaded, Names, load_columns, require_rows
 from kerneltest.io.source import Source
+from kerneltest.io.sources.layout import STAN_COLUMNS
 from kerneltest.io.sources.parts import PartsSource
 from kerneltest.models.base import Model
 from kerneltest.models.lookup import resolve_model
@@ -79,14 +80,7 @@ def _from_stan(source: Source, data: Dataset, score: Sequence[str], seed: int) -
         own = replace(kept, n_dropped=data.n_dropped)
         require_rows(own, source.label)
     notes += ["Stan's gradients are those of the energy, so their signs were changed."] if gradients else []
-    # Its comments are no news.
-    return replace(
-        own,
-        notes=[
-            *(note for note in data.notes if not re.search("starting with #|taken from line|more such notes", note)),
-            *notes,
-        ],
-    )
+    return replace(own, notes=[*data.notes, *notes])
 
 
 def _true_count(name: str, rows: Rows) -> int:
@@ -109,7 +103,7 @@ def load_model(
     ]
     flags = flags[:1] if "lp__" in source.names or not isinstance(model, Model) else []
     data = _loaded(source, groups, [model] if isinstance(model, Model) else [], [*given, *flags], settings, mapper)
-    if "lp__" in source.names and "energy__" in source.names:
+    if set(source.names) >= STAN_COLUMNS:
         data = _from_stan(source, data, groups.get("score", ()), settings.seed)
     loaded = {"model": model, "target": target, "given": given, **groups}
     for name in flags:

@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from kerneltest.data.columns import CATEGORY, CLUSTER, DATE, EMBEDDING, NUMBER, TEXT
 from kerneltest.history.summary import GAPS, ColumnSpec
-from kerneltest.io.agreement import NULL_WORDS, Surveyed, flag_styles
+from kerneltest.io.agreement import NULL_WORDS, Surveyed, flag_styles, type_words
 from kerneltest.io.kinds import EMPTY, ID, PRESENCE, UNSUPPORTED, Reading, holds_words
 from kerneltest.io.load import untestable
 from kerneltest.io.survey import Survey
@@ -54,6 +54,4 @@ def reading_for(survey: Survey, name: str, spec: ColumnSpec) -> Reading | None:
 
 
 def spec_name(spec: ColumnSpec) -> str:
-    if "width" in spec or "unit" in spec:
-        return f"list of {spec['width']} numbers" if "width" in spec else f"number in {spec['unit']}"
-    return spec["kind"]
+    return type_words(spec["kind"], spec.get("width", 0), spec.get("unit", ""))

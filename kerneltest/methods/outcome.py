@@ -21,6 +21,14 @@ def named(columns: Sequence[str]) -> str:
     return columns[0] if len(columns) == 1 else f"({listing(columns, 4)})"
 
 
+def of_independence(x: Sequence[str], y: Sequence[str], given: Sequence[str] = ()) -> dict[str, Any]:
+    """The hypothesis and the claim."""
+    return {
+        "hypothesis": f"{named(x)} is independent of {named(y)}" + (f" given {named(given)}" if given else ""),
+        "claim": f"{named(x)} and {named(y)} are related" + (f", allowing for {named(given)}" if given else ""),
+    }
+
+
 def plotted_rows(count: int) -> Array:
     return np.sort(stream(0, "plotted rows").permutation(count)[:_PLOTTED_ROWS])
 
@@ -33,6 +41,7 @@ def conclude(
     *,
     method: str,
     hypothesis: str,
+    claim: str,
     effect: float,
     settings: dict[str, Any],
     details: OwnDetails,
@@ -45,6 +54,7 @@ def conclude(
         test=test,
         method=method,
         null_hypothesis=hypothesis,
+        claim=claim,
         statistic=float(decision.statistic),
         threshold=float(decision.threshold),
         pvalue=float(decision.pvalue),

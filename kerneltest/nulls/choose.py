@@ -38,8 +38,8 @@ _FLIPPED_ROWS = 5
 _RARE_ROWS = 20_000
 # A batch under this part of the rows has too few stretches to flip.
 _SHORT_BATCH = 1 / 20
-# Sign flips that are only roughly right still settle a statistic this many times their threshold.
-_PLAIN_MISFIT = 4
+# A null that is only roughly right still settles a statistic this many times its threshold.
+PLAIN_MISFIT = 4
 
 
 def choose_null(test: Subtest, settings: NullSettings) -> Null:
@@ -69,7 +69,7 @@ def _against_a_model(test: Discrepancy, settings: NullSettings) -> Null:
     if not test.simulator or settings.rows != "independent" or settings.null == "bootstrap":
         return flips
     rough = flips.decide(settings.alpha)
-    plain = test.simulator.flips_are_close and rough.statistic > _PLAIN_MISFIT * rough.threshold
+    plain = test.simulator.flips_are_close and rough.statistic > PLAIN_MISFIT * rough.threshold
     return flips if plain else simulation(test, test.simulator, settings)
 
 

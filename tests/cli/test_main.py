@@ -1,8 +1,11 @@
 import os
+import re
 import subprocess
 import sys
 
 import pytest
+
+from kerneltest.cli.commands import kerneltest
 
 COMMAND = [sys.executable, "-m", "kerneltest"]
 
@@ -54,3 +57,12 @@ def test_progress_bar_only_on_a_terminal(cli, samples, monkeypatch):
     assert cli("scan", samples / "ring.csv").err == ""
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     assert "Pairs" in cli("scan", samples / "ring.csv").err
+
+
+@pytest.mark.parametrize("name", kerneltest.commands)
+def test_help_lists_every_option_once_with_few_first(cli, name):
+    text = cli(name, "--help").out
+    flags = sorted(flag for own in kerneltest.commands[name].params for flag in own.opts if flag.startswith("--"))
+    assert sorted(re.findall(r"(?m)^  (--[\w-]+)", text)) == flags
+    first = re.findall(r"(?m)^  (--[\w-]+)", text.partition("Main options:")[2].partition("\n\n")[0])
+    assert "--html" in first and len(first) <= 8 and f"\n  {name} " in cli("--help").out

@@ -130,9 +130,8 @@ class DelimitedSource(Source):
         at_end = np.logical_and.accumulate((roles != b"")[::-1])[::-1]
         empty &= at_end | (np.sum(empty & ~at_end) <= _FEW_EMPTY_ROWS)
         total &= at_end & (total.sum() == 1)
-        for count, what in zip(
-            (empty.sum(), comment.sum() + self._comments, total.sum(), header.sum()), _ROLES.values()
-        ):
+        comments = 0 if self.layout.from_stan else comment.sum() + self._comments
+        for count, what in zip((empty.sum(), comments, total.sum(), header.sum()), _ROLES.values()):
             if count:
                 self.note(f"skipped {count:,} row{'s' * int(count > 1)} {what}.")
         return np.flatnonzero(empty | comment | total | header)

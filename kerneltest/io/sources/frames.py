@@ -1,5 +1,6 @@
 """Values in memory as tables: NumPy arrays, pandas objects, and anything that speaks Arrow."""
 
+import math
 import os
 from collections.abc import Iterable, Mapping, Sequence, Sized
 from typing import Any
@@ -9,10 +10,12 @@ import pandas as pd
 import pyarrow as pa
 
 from kerneltest.errors import InputError, first_line, quoted
-from kerneltest.io.arrow_types import plain, value_type
+from kerneltest.features.gram import Gram
+from kerneltest.io.arrow_types import is_list, plain, value_type
 from kerneltest.io.scratch import Scratch
 from kerneltest.io.source import Raw, Source
 from kerneltest.io.sources.arrow import StreamSource
+from kerneltest.io.sources.tensors import as_vectors, from_cells
 
 _SIZE_ATTRIBUTES = ("nbytes", "estimated_size", "memory_usage")
 
@@ -103,10 +106,18 @@ def columns_of(value: Any, stem: str) -> list[tuple[str, Any]]:
         raise InputError(f"a {type(value).__name__} holds no rows yet. Collect or compute it first, or name its files.")
     if isinstance(value, str):
         raise InputError(f"{stem} is the text {quoted(value)}. Pass values, or name the table with data=.")
-    array = value if isinstance(value, np.ndarray) else np.asarray(value, dtype=object)
+    if isinstance(value, Gram):
+        return [(stem, value)]
+    if isinstance(value, list | tuple) and (vectors := from_cells(stem, value)) is not None:
+        return [(stem, vectors)]
+    array = (
+        value if isinstance(value, np.ndarray) else np.asarray(value, None if hasattr(value, "__array__") else object)
+    )
     array = np.asarray(array) if isinstance(array, np.matrix) else array
-    if array.ndim not in (1, 2) or (array.ndim == 2 and not array.shape[1]):
-        raise InputError(f"{stem} must be a 1-D or 2-D array, a Series or a DataFrame; its shape is {array.shape}.")
+    if array.ndim > 2:
+        return [(stem, as_vectors(stem, array))]
+    if not array.ndim or (array.ndim == 2 and not array.shape[1]):
+        raise InputError(f"{stem} must be an array, a Series or a DataFrame; its shape is {array.shape}.")
     if array.dtype.names:
         return [(name, array[name]) for name in array.dtype.names]
     if array.ndim == 1 or array.shape[1] == 1:
@@ -116,10 +127,17 @@ def columns_of(value: Any, stem: str) -> list[tuple[str, Any]]:
 
 def _to_arrow(name: str, values: Any) -> pa.Array | pa.ChunkedArray:
     if isinstance(values, pa.Array | pa.ChunkedArray):
-        return values
+        nested = is_list(values.type) and is_list(values.type.value_type)
+        return (from_cells(name, values.to_pylist()) if nested else None) or values
     kind = getattr(values, "dtype", None)
     if hasattr(values, "__arrow_c_stream__") and not isinstance(values, pd.Series):
-        return pa.chunked_array(values)
+        return _to_arrow(name, pa.chunked_array(values))
+    if isinstance(values, Gram):
+        return as_vectors(name, values.features)
+    if isinstance(values, np.ndarray) and values.ndim > 1:
+        return as_vectors(name, values) if math.prod(values.shape[1:]) != 1 else _to_arrow(name, values.reshape(-1))
+    if (kind is None or kind == np.dtype(object)) and (vectors := from_cells(name, values)) is not None:
+        return vectors
     if isinstance(kind, np.dtype) and kind.kind == "c":
         raise InputError(f"column {quoted(name)} holds complex numbers. Pass its real and imaginary parts.")
     if isinstance(kind, np.dtype) and kind.kind == "f":
@@ -141,6 +159,7 @@ class FrameSource(Source):
     def __init__(self, label: str, columns: Sequence[tuple[str, Any]]) -> None:
         super().__init__(label, [name for name, _ in columns], decimal=None)
         self.columns = dict(columns)
+        self.grams = frozenset(name for name, values in columns if isinstance(values, Gram))
         lengths = {len(values): name for name, values in columns}
         if len(lengths) > 1:
             listed = ", ".join(f"{name} has {length:,}" for length, name in lengths.items())

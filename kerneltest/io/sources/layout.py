@@ -11,6 +11,7 @@ from kerneltest.io.storage import File
 from kerneltest.io.strings import MISSING_WORDS
 from kerneltest.settings import ReadSettings
 
+STAN_COLUMNS = {"lp__", "energy__"}
 _SEPARATORS = ("\t", ";", "|", ",")
 # Stands in for the separator of a file with one column.
 _NO_SEPARATOR = "\x1f"
@@ -138,8 +139,10 @@ class Layout:
                 f"{file.label} seems to have no header: line {header.end} holds only numbers. "
                 f"Add a line of column names, or pass --header-row {header.end}."
             )
+        # Stan's files always have comments, above the header and below it, so those are no news.
+        self.from_stan = set(header.cells) >= STAN_COLUMNS
         self.preamble = lines[: header.end - 1]
-        self.notes = [f"the column names were taken from line {header.end}."] if index else []
+        self.notes = [f"the column names were taken from line {header.end}."] if index and not self.from_stan else []
         self.names, self.lines_before_data = self._field_names(header, body), header.end
         if len(body) > 3 and _is_units_row(body[0], body[1:20]):
             self.lines_before_data = body.pop(0).end

@@ -13,6 +13,8 @@ from kerneltest.spelling import number, spelt
 
 # Enough to recognise a pattern at a glance.
 _SHOWN_ROWS, _SHOWN_COLUMNS, _SHOWN_CHARACTERS = 3, 6, 40
+# The most findings that get a plot of their own.
+DRAWN_FINDINGS = 12
 _GAP = "\0missing "
 # The median is the plainest, and is shown unless another moved much further.
 _QUARTILES = {"median": 3, "lower_quartile": 1, "upper_quartile": 1, "mean": 0.5}
@@ -110,7 +112,7 @@ class DriftDetails(Details, Schema):
 @dataclass(frozen=True)
 class DriftPicture:
     # The columns that changed most, each in the reference and in the current table.
-    columns: list[list[Column]]
+    columns: dict[str, list[Column]]
 
 
 def gap_name(name: str) -> str:

@@ -26,7 +26,8 @@ def correlations(product: Product, samples: Sequence[Rows]) -> tuple[str, list[f
     for rows in samples:
         sides = zip(product.columns, product.factors(rows))
         one, other = (rows[column.name].values if column.scores else factor for column, factor in sides)
-        values.append(_rank_correlation(one[product.present(rows)], other[product.present(rows)], squared))
+        present = product.present(rows)
+        values.append(_rank_correlation(one[present], other[present], squared))
     if any(column.encoder for column in product.columns):
         return "dependence", [value * (1 if values[0] >= 0 else -1) for value in values]
     if all(squared):

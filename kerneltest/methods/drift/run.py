@@ -12,6 +12,7 @@ from kerneltest.data.ties import slight_moves
 from kerneltest.errors import InputError
 from kerneltest.methods.drift.comparison import Comparison
 from kerneltest.methods.drift.details import (
+    DRAWN_FINDINGS,
     DriftDetails,
     DriftPicture,
     Schema,
@@ -53,13 +54,14 @@ def _describe(found: Sequence[Found], samples: Sequence[Rows], gaps: Mapping[str
 def _picture(samples: Sequence[Rows], names: Sequence[str], ranked: Sequence[Found]) -> DriftPicture:
     """A text or an embedding is drawn along its witness."""
     witnesses = {each.row["column"]: each.witnesses for each in ranked if each.row["kind"] == "values"}
-    columns = []
-    for name in names[:3]:
+    columns, shown = {}, [plotted_rows(len(rows)) for rows in samples]
+    # A finding may be about two columns.
+    for name in list(dict.fromkeys(names))[: 2 * DRAWN_FINDINGS]:
         own = [rows[name] for rows in samples]
         if own[0].kind in (TEXT, EMBEDDING) and witnesses.get(name):
             along = (np.where(column.missing(), np.nan, values) for column, values in zip(own, witnesses[name]))
             own = [Column(f"{name}: its witness", NUMBER, values) for values in along]
-        columns.append([replace(column, values=column.values[plotted_rows(len(column.values))]) for column in own])
+        columns[name] = [replace(column, values=column.values[rows]) for column, rows in zip(own, shown)]
     return DriftPicture(columns)
 
 
@@ -116,6 +118,7 @@ def drift(
             "column": strongest.row.get("column", ""),
             **strongest.scale,
         }
+    segments = find_segments(samples, [*x, *given], subtests, null.seed) if changed else []
     allowing = f" given {named(given)}" if given else ""
     return conclude(
         "drift",
@@ -124,6 +127,7 @@ def drift(
         null,
         method=method,
         hypothesis="both tables have the same " + (f"distribution of {named(x)}{allowing}" if x else "columns"),
+        claim="the data has changed" + (f" beyond the mix of {named(given)}" if given else ""),
         # The effect belongs to what changed. With no change, a value far out in a heavy tail is not an effect.
         effect=max((each.row["effect"] for each in changed or tested), default=0.0),
         settings=settings | {"kinds": {name: pooled.sample[name].kind for name in (*x, *given)}},
@@ -131,10 +135,12 @@ def drift(
             n_reference=data.n,
             n_current=current.n,
             subtests=subtests,
-            segments=find_segments(samples, [*x, *given], subtests, null.seed) if changed else [],
+            segments=segments,
             over_represented=typical_rows(samples[1], witnesses[1], leading, data.n + data.n_dropped),
             under_represented=typical_rows(samples[0], -witnesses[0], leading, 0),
             **schema,
         ),
-        picture=_picture(samples, leading, ranked),
+        picture=_picture(
+            samples, [*(n for own in segments for n in (*own["columns"], *own["changed"])), *leading], ranked
+        ),
     )

@@ -17,7 +17,7 @@ from kerneltest.features.lowrank import FeatureMap, Landmarks
 from kerneltest.features.points import Points
 from kerneltest.methods.fsic.details import FsicDetails, Placed, describe_locations, location_picture
 from kerneltest.methods.fsic.search import optimised_locations, random_locations
-from kerneltest.methods.outcome import conclude, named
+from kerneltest.methods.outcome import conclude, of_independence
 from kerneltest.nulls.family import decide
 from kerneltest.result import Result
 from kerneltest.settings import FeatureSettings, LocationSettings, NullSettings
@@ -120,7 +120,7 @@ def fsic(
         decision,
         null,
         method="nfsic-med" if search.no_optimize else "nfsic-opt",
-        hypothesis=f"{named(x)} is independent of {named(y)}",
+        **of_independence(x, y),
         # The largest squared correlation at a location, less its mean under independence.
         effect=np.clip((np.max(correlations**2) * (test.n - 1) - 1) / (test.n - 2), 0, 1),
         settings={

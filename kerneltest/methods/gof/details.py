@@ -55,12 +55,12 @@ class Unfitted(TypedDict):
     reason: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Ranking(Results):
     """One result for each model that could be fitted, the best first."""
 
     unfitted: list[Unfitted] = field(default_factory=list)
-    picture: Any = field(default=None, repr=False, compare=False)
+    picture: Any = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)

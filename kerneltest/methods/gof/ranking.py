@@ -13,8 +13,7 @@ from kerneltest.errors import InputError
 from kerneltest.methods.gof.column import FittedColumn
 from kerneltest.methods.gof.details import Ranking, Unfitted
 from kerneltest.methods.gof.outside import find_outside
-from kerneltest.methods.gof.probability import tally
-from kerneltest.methods.gof.regions import picture_of
+from kerneltest.methods.gof.regions import with_curves
 from kerneltest.methods.gof.rounding import Rounding, is_discrete
 from kerneltest.methods.gof.rows import design_effect, fitted_rows
 from kerneltest.methods.gof.run import Question
@@ -73,10 +72,13 @@ def _suitable(data: Dataset, rows: Rows, name: str) -> Iterator[Model]:
     yield from suited
 
 
-def _fitted(data: Dataset, rows: Rows, name: str, spec: str, model: Model, seed: int) -> _Candidate:
+def _require_support(data: Dataset, rows: Rows, name: str, model: Model) -> None:
     model.numbers(rows[name])
     if outside := find_outside(data, model, [name]):
         raise InputError(f"it cannot give {number(outside.values[name])}, the value in row {outside.position + 1:,}.")
+
+
+def _fitted(data: Dataset, rows: Rows, name: str, spec: str, model: Model, seed: int) -> _Candidate:
     column = FittedColumn.fit(model, rows, name, data.extremes.get(name) if len(rows) < data.n else None, seed)
     if flaw := column.model.flaw(len(rows)):
         raise InputError(f"{flaw}.")
@@ -110,6 +112,8 @@ def fit(data: Dataset, x: Sequence[str], models: Sequence[tuple[str, Model]], *,
     candidates, unfitted = [], list[Unfitted]()
     for spec, model in models or [(own.name, own) for own in _suitable(data, rows, name)]:
         try:
+            if models:
+                _require_support(data, rows, name, model)
             candidates.append(_fitted(data, rows, name, spec, model, null.seed))
         except (InputError, np.linalg.LinAlgError) as error:
             unfitted.append(Unfitted(model=spec, reason=str(error)))
@@ -143,7 +147,5 @@ def fit(data: Dataset, x: Sequence[str], models: Sequence[tuple[str, Model]], *,
     notes = [*data.notes, *sampled, *([order.note] if order.note else [])]
     if len(order.ways) > 1 and any(own.verdict == INCONCLUSIVE or own.details["rank"] == "unclear" for own in results):
         notes.append(f"Neighbouring rows are alike, which leaves some of the answers unclear. {WAY_OUT}")
-    picture = picture_of(
-        {own.spec: own.column for own in ranked[:_PLOTTED]}, tally(data, ranked[0].column, False).counts
-    )
+    picture = with_curves(results[0].picture, {own.spec: own.column for own in ranked[:_PLOTTED]})
     return Ranking(results, warnings=notes, unfitted=unfitted, picture=picture)

@@ -1,7 +1,7 @@
 """Where one column and its model differ by more than chance, and what a plot of them needs."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtr
@@ -104,10 +104,14 @@ def _edges(column: FittedColumn, x: Array) -> Array:
     return column.rounding.cells_for(np.array(low))[0] + width * np.arange(int((high - low) / width + 0.01) + 2)
 
 
-def picture_of(columns: dict[str, FittedColumn], counts: Array) -> ColumnPicture:
-    """Of the first model, with the others' curves beside it."""
-    column = next(iter(columns.values()))
+def with_curves(picture: ColumnPicture, columns: dict[str, FittedColumn]) -> ColumnPicture:
+    shared = {name: own.tested for name, own in columns.items() if not own.tested.per_row}
+    return replace(picture, chances={name: np.diff(model.cdf(picture.edges)) for name, model in shared.items()})
+
+
+def picture_of(column: FittedColumn, counts: Array) -> ColumnPicture:
     x, nominal = column.values(column.rows)[:: -(-len(column.rows) // SAMPLE_ROWS)], np.linspace(0, 1, 101)
-    edges = _edges(column, x)
-    chances = {name: np.diff(own.tested.cdf(edges)) for name, own in columns.items() if not own.tested.per_row}
-    return ColumnPicture(column.name, x, edges, chances, column.tested.labels, nominal, _reached(counts, nominal))
+    bare = ColumnPicture(
+        column.name, x, _edges(column, x), {}, column.tested.labels, nominal, _reached(counts, nominal)
+    )
+    return with_curves(bare, {column.model.name: column})

@@ -8,6 +8,7 @@ from kerneltest.data.columns import Array, Rows
 from kerneltest.data.dataset import Dataset
 from kerneltest.data.streams import row_uniforms
 from kerneltest.data.units import UNITS, KeyRanges
+from kerneltest.models.base import Model
 from kerneltest.settings import NullSettings
 
 # A fit holds its rows in memory. What is left of its error on so many is projected out of the others' sums.
@@ -24,6 +25,11 @@ def fitted_rows(data: Dataset, seed: int) -> Rows:
     """Every row, up to a million."""
     share = min(_FITTED_ROWS, max(_FITTED_CELLS // len(data.sample.columns), 30_000)) / data.n
     return data.collect() if share >= 1 else data.where(partial(_chosen, share, seed)).collect()
+
+
+def rows_behind(model: Model, effective_rows: float) -> float:
+    """Those that its parameters were estimated from: a saved fit's, this table's, or no end of them if it is fixed."""
+    return model.estimation.rows if model.estimation else effective_rows if model.free else np.inf
 
 
 def unit_sums(values: Array, rows: Rows, null: NullSettings) -> tuple[Array, Array]:

@@ -50,10 +50,9 @@ def _declared_bounds(target: ModelSettings, names: Sequence[str]) -> list[tuple[
     return [bounds.get(name) for name in names]
 
 
-def hypothesis_of(names: Sequence[str], model: Model) -> str:
+def _in_words(model: Model) -> str:
     origin = "a fitted" if model.free else "the saved" if model.estimation else "the given"
-    columns = f" with parameters from {named(model.columns)}" if model.columns else ""
-    return f"{named(names)} was drawn from {origin} {model.name} model{columns}"
+    return f"{origin} {model.name} model" + (f" with parameters from {named(model.columns)}" if model.columns else "")
 
 
 def _model_details(model: Model, names: Sequence[str], rows: Rows, design: float) -> GofDetails:
@@ -76,6 +75,14 @@ class Question:
     def share(self) -> float:
         """Of the level, for the fit itself."""
         return 1 - _CHAINS_SHARE * (len(self.chain_labels) > 1) - _GIVEN_SHARE * bool(self.given)
+
+    def _statements(self, model: str) -> dict[str, Any]:
+        """The hypothesis and the claim, from the model in words."""
+        whatever = f", whatever {named(self.given)}" if self.given else ""
+        return {
+            "hypothesis": f"{named(self.names)} was drawn from {model}{whatever}",
+            "claim": f"{named(self.names)} departs from {model}",
+        }
 
     def _concluded(
         self, parts: list[Evidence], rows: Rows, null: NullSettings, details: GofDetails, **described: Any
@@ -106,8 +113,8 @@ class Question:
 
     def of_column(self, column: FittedColumn, null: NullSettings) -> Result[GofDetails]:
         found = tally(self.data, column, null.rows != "independent" or null.null == "bootstrap")
-        parts = judge_column(column, found, null, self.share, self.most_refits)
         design = design_effect(column.places(column.rows)[:, None], column.rows, null)
+        parts = judge_column(column, found, null, self.share, design, self.most_refits)
         details = _model_details(column.model, self.names, column.rows, design)
         details["worst_regions"] = list(worst_regions(column, found.counts, self.data.n / design))
         if column.model.per_row:
@@ -119,24 +126,30 @@ class Question:
             null,
             details,
             method="probability",
-            hypothesis=hypothesis_of(self.names, column.model)
-            + (f", whatever {named(self.given)}" if self.given else ""),
+            **self._statements(_in_words(column.model)),
             settings={"rounding_steps": {column.name: step} if step else {}},
-            picture=picture_of({column.model.name: column}, found.counts),
+            picture=picture_of(column, found.counts),
         )
 
     def of_sample(
-        self, sample: Sample, hypothesis: str, method: str, features: FeatureSettings, null: NullSettings
+        self, sample: Sample, model: str, method: str, features: FeatureSettings, null: NullSettings
     ) -> Result[GofDetails]:
         parts, name, settings, details, picture = judge_scores(self.data, sample, method, features, null, self.share)
         if sample.reported:
             design = design_effect(sample.x, sample.rows, null)
             details = {**_model_details(sample.reported, self.names, sample.rows, design), **details}
         return self._concluded(
-            parts, sample.rows, null, details, method=name, hypothesis=hypothesis, settings=settings, picture=picture
+            parts,
+            sample.rows,
+            null,
+            details,
+            method=name,
+            settings=settings,
+            picture=picture,
+            **self._statements(model),
         )
 
-    def refuted(self, outside: Outside, ends: Sequence[Any], hypothesis: str, null: NullSettings) -> Result[GofDetails]:
+    def refuted(self, outside: Outside, ends: Sequence[Any], model: str, null: NullSettings) -> Result[GofDetails]:
         column, first = self.data.sample[self.names[0]], outside.values[self.names[0]]
         values = np.append(column.values[plotted_rows(len(column.values))], [] if isinstance(first, str) else first)
         example = {"row": outside.position + 1, "values": outside.values}
@@ -146,7 +159,7 @@ class Question:
             Decision(SMALLEST_P, outside.count / self.data.n, 0.0, 0, "support"),
             replace(null, rows="independent") if null.rows == "auto" else null,
             method="support",
-            hypothesis=hypothesis,
+            **self._statements(model),
             effect=1.0,
             settings={},
             details=GofDetails(outside_support={"count": outside.count, "first": example}),
@@ -214,12 +227,12 @@ def gof(
     support = Support.of([ends or (-np.inf, np.inf) for ends in bounds])
     if isinstance(model, Model):
         target.refuse(f"with {model.name}, which has its own support", "bounds")
-        hypothesis = hypothesis_of(x, model)
+        described = _in_words(model)
     elif method == "mmd":
         raise InputError("--method mmd needs a model that can be sampled, not a bare score.")
     else:
         known = "log density" if model and model.log_density else "score"
-        hypothesis = f"{named(x)} was drawn from the model whose {known} is {model.name if model else named(score)}"
+        described = f"the model whose {known} is {model.name if model else named(score)}"
 
     data, labels, null = _with_chains(data, not isinstance(model, Model), null)
     question, rows = Question(data, x, given, labels), cache(lambda: fitted_rows(data, null.seed))
@@ -229,7 +242,7 @@ def gof(
         model.numbers(rows()[x[0]])
     if outside := find_outside(data, limits, x):
         ends = limits.at(data.sample).support() if isinstance(limits, Model) else (support.low[0], support.high[0])
-        return question.refuted(outside, ends, hypothesis, null)
+        return question.refuted(outside, ends, described, null)
 
     if one_column:
         assert isinstance(model, Model)
@@ -245,6 +258,6 @@ def gof(
         else:
             sample = from_score(rows(), x, model or score, support, list(map(bool, bounds)), null.seed)
         result = in_each_way(
-            lambda _, own: question.of_sample(sample, hypothesis, method, features, own), [data], [x], null
+            lambda _, own: question.of_sample(sample, described, method, features, own), [data], [x], null
         )
     return result if divergences is None else replace(result, details={**result.details, "divergences": divergences})

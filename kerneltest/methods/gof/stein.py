@@ -12,7 +12,7 @@ from kerneltest.data.dataset import Dataset
 from kerneltest.methods.gof.details import Finding, GofDetails
 from kerneltest.methods.gof.evidence import MOST_FINDINGS, Evidence, Outlier
 from kerneltest.methods.gof.parameters import findings_of
-from kerneltest.methods.gof.rows import design_effect
+from kerneltest.methods.gof.rows import design_effect, rows_behind
 from kerneltest.methods.gof.sample import Sample, matrix
 from kerneltest.methods.gof.scales import Standardiser
 from kerneltest.methods.gof.subtests import discrepancies
@@ -39,7 +39,7 @@ def judge_scores(
     standard = Standardiser.fit(sample.support, sample.x, features)
     design = design_effect(np.clip(standard(sample.x), -3, 3), sample.rows, null)
     if model and len(names) > 1 and method == "auto" and features.bandwidth == "auto" and null.resamples == "auto":
-        fit_rows = model.estimation.rows if model.estimation else data.n / design if model.free else np.inf
+        fit_rows = rows_behind(model, data.n / design)
         outlier = data.sum(partial(_outlier, model, names), "Checking")
         more = [outlier.bound(data.n, fit_rows / len(names), share * _EXTREME_SHARE, null.alpha)]
         share *= 1 - _EXTREME_SHARE

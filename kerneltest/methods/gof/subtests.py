@@ -14,6 +14,7 @@ from kerneltest.features.stein import DrawDifferences, Scored
 from kerneltest.methods.gof.parameters import sampler_scales
 from kerneltest.methods.gof.sample import Sample, Target
 from kerneltest.methods.gof.scales import Standardiser, choose_scales, with_landmarks
+from kerneltest.methods.gof.simulated import REFITTED_ROWS, until_fitted
 from kerneltest.methods.gof.support import Support
 from kerneltest.models.base import Model
 from kerneltest.settings import FeatureSettings, NullSettings
@@ -31,8 +32,6 @@ _IRREGULAR_ROWS = 50_000
 _DRAWN_RUN = 1024
 # Sorting this many takes about as long as a dataset's kernel values.
 _SORTED_DRAWS = 10_000
-# A model that fails to fit its own draws this often in a row is hopeless.
-_FIT_ATTEMPTS = 20
 
 
 def _needs_simulation(model: Model, x: Array, parameters: int) -> bool:
@@ -49,15 +48,13 @@ def _simulated(
     model: Model, support: Support, rows: int, draws: int, strata: int, settings: FeatureSettings, number: int
 ) -> Scored:
     rng = stream(settings.seed, "simulation", number)
-    for _ in range(_FIT_ATTEMPTS):
+
+    def attempt() -> tuple[Array, Model]:
         x = support.draw(model, rng, rows)
-        try:
-            fitted = model.fit(x, rng) if model.free else model
-        except (InputError, np.linalg.LinAlgError):
-            # The data could be fitted, so only datasets that can be are comparable with it.
-            continue
-        return Standardiser.fit(support, x, settings).scored(x, fitted.score(x), fitted, draws, rng, strata)
-    raise InputError(f"{model.name} cannot be fitted reliably to so few rows. Fix some parameters, or add rows.")
+        return x, model.fit(x, rng) if model.free else model
+
+    x, fitted = until_fitted(model, attempt)
+    return Standardiser.fit(support, x, settings).scored(x, fitted.score(x), fitted, draws, rng, strata)
 
 
 def _streamed(target: Target, standard: Standardiser, draws: int, rows: Rows) -> tuple[Scored, Array]:
@@ -122,7 +119,7 @@ def discrepancies(
     simulator = None
     if model and simulate:
         # The statistic has settled at fifty rows a parameter, and flips are off by little at ten.
-        size, close = min(n, max(2000, 50 * parameters)), n >= max(_SIMULATED_ROWS, 10 * parameters)
+        size, close = min(n, max(REFITTED_ROWS, 50 * parameters)), n >= max(_SIMULATED_ROWS, 10 * parameters)
         simulator = Simulator(
             partial(_simulated, model, sample.support, size, draws, strata, settings), size, bool(model.free), close
         )

@@ -34,7 +34,8 @@ class MisfitPicture:
     drawn: Array | None
     axes: list[Array]
     excess: Array
-    norm: Array
+    # The witness itself, which is signed on a line; in a plane, its norm.
+    witness: Array
     # The model's, for two columns.
     density: Array | None
 
@@ -153,13 +154,19 @@ def explain(
         )
         if drawn is not None:
             regions[-1]["model_share"] = shares[1]
+    density = None
+    if sample.model and len(names) == 2:
+        density = sample.model.log_density(np.column_stack([standard.restore(places[:, c], c) for c in columns]))
+        density = np.exp(density - density.max())
+    elif drawn is not None and len(columns) == 2:
+        # A fifth of the draws is enough for contours.
+        density = _density(samples[1][::5], places, radius / 2)
     return details, MisfitPicture(
         [names[column] for column in columns],
         sample.x[:: -(-len(sample.x) // SAMPLE_ROWS), columns],
         None if drawn is None else drawn[:, columns],
         [standard.restore(axis, column) for axis, column in zip(axes, columns)],
         excess,
-        norm,
-        # A fifth of the draws is enough for contours.
-        _density(samples[1][::5], places, radius / 2) if drawn is not None and len(columns) == 2 else None,
+        field[:, 0] if len(columns) == 1 else norm,
+        density,
     )

@@ -71,7 +71,7 @@ def backtest(
         summary = summarise(name, tally, baseline.columns, baseline.pairs)
         if index >= first:
             result = judged(baseline, summary, skip, null.alpha)
-            results.append(replace(result, picture=None).extended(BatchResult, batch=name))
+            results.append(result.extended(BatchResult, batch=name))
             due += index in chosen
             # A batch that raises an alarm by itself would flatter the count, so the next one stands in.
             if due > done and not result.reject:

@@ -19,11 +19,11 @@ class HistoryDetails(Details, Schema):
 @dataclass(frozen=True)
 class HistoryPicture:
     batches: list[str]
-    # The most unusual measures, for each batch. The new one is last.
-    measures: dict[str, Array]
+    # The most unusual sub-tests, each with its measure in every batch, the new one last, and whether that is a share.
+    measures: list[tuple[DriftSubtest, Array, bool]]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class BatchResult(Result[HistoryDetails]):
     batch: str
 
@@ -37,7 +37,7 @@ class Injection(TypedDict):
     missed: dict[str, int]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Backtest(Results):
     """One result for each batch that was judged."""
 

@@ -14,7 +14,7 @@ from kerneltest.history.baseline import Baseline
 from kerneltest.history.scores import Tail, calmed, scores
 from kerneltest.history.summary import GAPS, Summary, summarise
 from kerneltest.history.tally import tallies
-from kerneltest.methods.drift.details import DriftSubtest, Schema, schema_rows
+from kerneltest.methods.drift.details import DRAWN_FINDINGS, DriftSubtest, Schema, schema_rows
 from kerneltest.methods.history.details import HistoryDetails, HistoryPicture
 from kerneltest.methods.history.segments import find_segments
 from kerneltest.nulls.pvalues import SMALLEST_P
@@ -109,17 +109,16 @@ def judged(
     rows = {i: _subtest(found[i], float(last[i]), float(pvalues[i]), float(ranks[i]), alpha) for i in ranked}
     subtests = [*(schema_rows(schema) if "schema" not in skip else ()), *filter(None, rows.values())]
     pvalue = min(own["pvalue_adjusted"] for own in subtests) if subtests else 1.0
-    drawn = [
-        (found[index], str(row["current"]["measure"]))
-        for index, row in rows.items()
-        if row and (row["changed"] or pvalues.min() > alpha)
-    ][:6]
+    # Without a finding, the two that came closest.
+    described = [(found[index], row) for index, row in rows.items() if row]
+    drawn = [(aspect, row) for aspect, row in described if row["changed"]][:DRAWN_FINDINGS] or described[:2]
     broken = float(sum(own["kind"] == "schema" for own in subtests))
     verdict, past = verdict_of(pvalue, alpha, ""), sum(own["rows"] for own in baseline.batches)
     return Result(
         test="drift",
         method="baseline",
         null_hypothesis=f"this batch is like the {len(baseline.batches)} before it",
+        claim=f"this batch is unlike the {len(baseline.batches)} before it",
         statistic=broken or max((own["score"] for own in subtests), default=0.0),
         threshold=0.0 if broken else tail.threshold(alpha),
         pvalue=pvalue,
@@ -145,7 +144,7 @@ def judged(
         null_distribution=tail.past,
         picture=HistoryPicture(
             [own["name"] for own in batches],
-            {": ".join(filter(None, [" and ".join(own.columns), name])): own.measures[name] for own, name in drawn},
+            [(row, aspect.measures[row["current"]["measure"]], aspect.shares) for aspect, row in drawn],
         ),
     )
 

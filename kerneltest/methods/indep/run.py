@@ -13,7 +13,7 @@ from kerneltest.features.encoder import ScaleWeights
 from kerneltest.features.fitting import fit_encoder
 from kerneltest.methods.indep.conditional import Questions, measure_given
 from kerneltest.methods.indep.details import IndepDetails, witness_picture
-from kerneltest.methods.outcome import conclude, describe_features, named
+from kerneltest.methods.outcome import conclude, describe_features, of_independence
 from kerneltest.methods.scales import HSIC_SCALES, describe_scales
 from kerneltest.nulls.family import decide
 from kerneltest.result import Result
@@ -48,7 +48,7 @@ def _conditional(
         decision,
         null,
         method="conditional-hsic",
-        hypothesis=f"{named(x)} is independent of {named(y)} given {named(given)}",
+        **of_independence(x, y, given),
         effect=attempt.test.effect(),
         settings={
             **describe_features(features, [encoder.scales[0].describe() for encoder in attempt.encoders]),
@@ -100,7 +100,7 @@ def indep(
         decision,
         null,
         method=method,
-        hypothesis=f"{named(x)} is independent of {named(y)}",
+        **of_independence(x, y),
         effect=test.effect(),
         settings={**settings, "scales": described, "strongest_scale": best},
         details=IndepDetails(singular_values=np.linalg.svd(test.matrices[best], compute_uv=False)[:10].tolist()),

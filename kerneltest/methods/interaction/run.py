@@ -73,6 +73,7 @@ def interaction(
         null,
         method=method,
         hypothesis=f"{', '.join(names[:-1])} and {names[-1]} split into two independent groups",
+        claim=f"{', '.join(names[:-1])} and {names[-1]} are all linked",
         effect=min(subtest["effect"] for subtest in subtests),
         settings=measured.settings,
         details=details,

@@ -12,7 +12,8 @@ from kerneltest.data.columns import Rows
 from kerneltest.data.dataset import MIN_ROWS, Dataset
 from kerneltest.errors import InputError, listing
 from kerneltest.methods.indep.conditional import FEWEST_ROWS
-from kerneltest.methods.outcome import conclude, describe_features, named
+from kerneltest.methods.indep.details import PairPicture
+from kerneltest.methods.outcome import conclude, describe_features, of_independence, plotted_rows
 from kerneltest.methods.scan.columns import Encoded
 from kerneltest.methods.scan.pairs import Tested, each_alone, each_given
 from kerneltest.methods.scan.screen import Pair, Screened, screen
@@ -55,13 +56,9 @@ class _Look:
         """The resamples for another look, if one could change its verdict at this cut."""
         pvalue, drawn = self.found.decision.pvalue, self.found.decision.resamples
         if isinstance(self.found, Screened):
-            return (
-                0
-                if self.found.settles(cut)
-                else _FIRST_RESAMPLES
-                if pvalue > EXCEEDANCES / _FIRST_RESAMPLES
-                else USUAL_RESAMPLES
-            )
+            if self.found.settles(cut):
+                return 0
+            return _FIRST_RESAMPLES if pvalue > EXCEEDANCES / _FIRST_RESAMPLES else USUAL_RESAMPLES
         if drawn == self.asked and (count := next_look(pvalue, drawn, cut, _CLEAR / cut)):
             return max(count, USUAL_RESAMPLES)
         # The limit needs more rows for a close call at a strict level, and a short series may not reach one.
@@ -160,6 +157,7 @@ def scan(
     for way in (0, -1):
         scanner.look_at_all([(pair, order.ways[way]) for pair, order in orders.items()])
     settings, no_rows = cache(partial(taken_as, null=null)), Rows({}, np.empty(0, int))
+    plotted = data.sample.take(plotted_rows(len(data.sample)))
 
     def result(pair: Pair, rows: str) -> Result[PairDetails]:
         found, n, spearman = scanner.looks[pair, rows].found, int(counts[wanted[pair]]), correlations[wanted[pair]]
@@ -169,16 +167,17 @@ def scan(
             found.decision,
             settings(rows),
             method="conditional-hsic" if given else "hsic",
-            hypothesis=f"{pair[0]} is independent of {pair[1]}" + (f" given {named(given)}" if given else ""),
+            **of_independence(pair[:1], pair[1:], given),
             effect=found.effect,
             settings={
                 **describe_features(features, [found.strongest["x"], found.strongest["y"]]),
-                **getattr(found, "more_settings", {}),
+                **(found.more_settings if isinstance(found, Tested) else {}),
                 "strongest": found.strongest,
                 "kinds": {name: data.sample[name].kind for name in (*pair, *given)},
             },
             # Beside a conditional test, the plain correlation would mislead.
             details=PairDetails() if given or math.isnan(spearman) else PairDetails(spearman=spearman),
+            picture=PairPicture(plotted[pair[0]], plotted[pair[1]]),
         )
 
     tested = [merged({rows: result(pair, rows) for rows in own.ways}, own.note) for pair, own in orders.items()]

@@ -1,0 +1,41 @@
+"""`--help` in groups, with what most people need first."""
+
+import click
+
+# An option that is not listed comes first, with the command's columns.
+_OPTION_GROUPS = {
+    "Main options": "html plot as_json fail_if",
+    "The verdict": "alpha min_effect skip",
+    "More outputs": "markdown junit save_model",
+    "Cutting the history": "every window",
+    "If the rows depend on each other": "rows time group",
+    "For a sampler's draws": "score log_density bounds",
+    "The method (the defaults suit most tables)": (
+        "method locations train_fraction no_optimize kernel bandwidth scale text_kernel null resamples exact features "
+        "rank seed"
+    ),
+    "Reading the table": "as_ sep decimal date_order header_row encoding quoting scheduler",
+}
+_GATING = ("drift", "backtest", "baseline", "check")
+
+
+class GroupedCommand(click.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        options = (own for own in self.params if isinstance(own, click.Option))
+        records = {str(own.name): record for own in options if (record := own.get_help_record(ctx))}
+        groups = [[records.pop(name) for name in own.split() if name in records] for own in _OPTION_GROUPS.values()]
+        groups[0][:0] = records.values()
+        for heading, rows in zip(_OPTION_GROUPS, groups):
+            if rows:
+                with formatter.section(heading):
+                    formatter.write_dl(rows)
+
+
+class GroupedCommands(click.Group):
+    command_class = GroupedCommand
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        others = [name for name in self.commands if name not in _GATING]
+        for heading, names in (("Ask about one table", others), ("Watch for changes, and gate a pipeline", _GATING)):
+            with formatter.section(heading):
+                formatter.write_dl([(name.ljust(11), self.commands[name].get_short_help_str(80)) for name in names])

@@ -1,0 +1,65 @@
+"""Blocks as HTML: one page that needs no network, or a part of a notebook."""
+
+import base64
+from dataclasses import dataclass
+from functools import cache
+from importlib.util import find_spec
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from kerneltest import __version__
+from kerneltest.report.blocks import Plots
+from kerneltest.report.layout import Outcome, blocks_of
+from kerneltest.report.words import visible
+
+
+@dataclass(frozen=True)
+class _Image:
+    caption: str
+    address: str
+    # For a panel as wide as the page, the same drawn for a phone.
+    narrow: str = ""
+
+
+def _images(block: Plots) -> list[_Image]:
+    """Each is an image of its own, in which no script can run and no id can clash."""
+    from kerneltest.report.plots.figure import panels_of, svg_of
+
+    def address(svg: bytes) -> str:
+        return "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
+
+    panels = [own for own in panels_of(block.result) if own.technical == block.technical][: block.most]
+    return [
+        _Image(own.title, address(svg_of(own, own.wide)), address(svg_of(own, False)) if own.wide else "")
+        for own in panels
+    ]
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    def shown(value: Any) -> Any:
+        return value if isinstance(value, Markup) else visible(value)
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("kerneltest.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=shown,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["kind"] = lambda block: type(block).__name__
+    return environment
+
+
+def page(result: Outcome, title: str = "kerneltest") -> str:
+    images = _images if find_spec("matplotlib") else None
+    template = _templates().get_template("page.html")
+    return template.render(title=title, blocks=blocks_of(result), images=images, version=__version__) + "\n"
+
+
+def fragment(result: Outcome) -> str:
+    """Without plots, which would make every cell slow and the notebook large."""
+    return _templates().get_template("fragment.html").render(blocks=blocks_of(result), images=None)
