@@ -35,6 +35,6 @@ if __name__ == "__main__":
     power.plot(FREQUENCIES, found, "o-", label="COCO, median")
     power.plot(FREQUENCIES, [trials(own)[2] for own in FREQUENCIES], "s-", label="the default")
     power.set(title="Power, on 500 rows", xlabel="frequency")
-    for axes in (size, power):
-        axes.legend(frameon=False)
+    size.legend(frameon=False)
+    power.legend(loc=(0.2, 0.25), frameon=False)
     figure.savefig("coco_frequency.png", dpi=90)

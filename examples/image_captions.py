@@ -8,7 +8,7 @@ import kerneltest
 
 DIGITS = load_digits()
 NAMES = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
-WORDS = ["a small", "a smudged", "one more", "a faint", "a bold"], ["in ink", "on a form", "by hand", "from a letter"]
+WORDS = ["a small", "a smudged", "a neat", "a faint", "a bold"], ["in ink", "on a form", "by hand", "from a letter"]
 SIZES = (10, 20, 40, 80, 160)
 
 

@@ -26,6 +26,6 @@ if __name__ == "__main__":
     figure = plt.figure(figsize=(11, 7.4), layout="constrained")
     for part, components in zip(figure.subfigures(2), (2, 10)):
         result = judged(incidents(), components)
-        outcome = f"{result.verdict.replace('-', ' ')}, p = {result.pvalue:.2g}, effect {result.effect:.3f}"
+        outcome = f"{result.verdict.replace('-', ' ')}, p = {result.pvalue:.2g}, effect {result.effect:.2g}"
         result.plot(part).suptitle(f"{components} components: {outcome}", weight="bold")
     figure.savefig("map_mixtures.png", dpi=90)

@@ -1,7 +1,8 @@
-"""Gaussian mixtures, fitted by EM with restarts."""
+"""Gaussian mixtures, fitted by EM with restarts and moves."""
 
-from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+from collections.abc import Iterator, Mapping
+from itertools import product
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from scipy.special import chdtrc, ndtr, ndtri
@@ -17,11 +18,22 @@ from kerneltest.models.likelihood import inverse
 MAX_COMPONENTS = 100
 # EM has many local optima, and short runs on some of the rows tell them apart.
 _RESTARTS, _RESTART_ROWS, _RESTART_STEPS = 8, 4000, 40
+# With many components, nearly every restart puts two on one cluster and one on two. So many are moved at most, each
+# after so many tries; and a move must gain more log likelihood than a few further steps of EM would.
+_MOST_MOVES, _TRIED_MOVES, _WORTH_A_MOVE = 20, 3, 2.0
 # Stays in the processor's cache.
 _BLOCK_CELLS = 100_000
 # Each component also sees this many imaginary rows with the average covariance, so that it cannot
 # shrink onto a repeated point and make the likelihood infinite.
 _PRIOR_ROWS = 1e-3
+# Weights, means and covariances.
+_Components = tuple[Array, Array, Array]
+_Fitted = TypeVar("_Fitted", bound="Mixture")
+
+
+def _best(tries: list[tuple[_Fitted, float]], rows: int) -> tuple[_Fitted, float]:
+    """By likelihood, among those with no collapsed component."""
+    return max(tries, key=lambda found: (not found[0]._collapsed(rows), found[1]))
 
 
 class Mixture(Model):
@@ -161,6 +173,53 @@ class Mixture(Model):
         thinnest = np.linalg.eigvalsh(white.T @ covs @ white)[:, 0]
         return bool((counts < 2 * self.dimension + 3).any() or (thinnest * counts < 3 * _PRIOR_ROWS).any())
 
+    def _merges(self, x: Array) -> Iterator[tuple[float, set[int], _Components]]:
+        """Each component with the one that it overlaps most: the log likelihood lost, the two, and their union."""
+        logs, shares, _, _ = self._expect(x.T)
+        unit = shares / np.linalg.norm(shares, axis=1, keepdims=True)
+        partners = np.argmax(unit @ unit.T - 2 * np.eye(self.count), axis=1)
+        for pair in sorted({tuple(sorted((index, int(other)))) for index, other in enumerate(partners)}):
+            weights, means, covs = (self.values[name][list(pair)] for name in self.parameters)
+            parts, gap = weights / weights.sum(), means[1] - means[0]
+            covariance = np.tensordot(parts, covs, 1) + parts.prod() * np.outer(gap, gap)
+            union = weights.sum(keepdims=True), (parts @ means)[None], covariance[None]
+            heights = self._of(*union).log_density(x)
+            rest = np.log(np.maximum(1 - shares[list(pair)].sum(axis=0), 1e-15))
+            yield -float(np.logaddexp(rest, heights - logs).sum()), set(pair), union
+
+    def _splits(self, x: Array, rng: np.random.Generator) -> Iterator[tuple[float, int, _Components]]:
+        """Each component as two, fitted to its own rows: the log likelihood gained, the component, and the two."""
+        owners = self._expect(x.T)[1].argmax(axis=0)
+        for index, (weight, mean, covariance) in enumerate(zip(*(self.values[name] for name in self.parameters))):
+            if len(own := x[owners == index]) >= 4 * self.dimension + 6:
+                whole = self._of(np.ones(1), mean[None], covariance[None])
+                blank = self._of(np.full(2, 0.5), np.array([mean] * 2), np.array([covariance] * 2))
+                tries = [blank._start(own, covariance, rng)._climb(own, _RESTART_STEPS // 2) for _ in range(3)]
+                halves, likelihood = _best(tries, len(own))
+                weights, means, covs = (halves.values[name] for name in self.parameters)
+                yield likelihood - whole._climb(own, 2)[1], index, (weight * weights, means, covs)
+
+    def _of(self, weights: Array, means: Array, covs: Array) -> Self:
+        model = self.with_values(weights=weights, means=means, covs=covs)
+        model.count = len(weights)
+        return model
+
+    def _moved(self, x: Array, rng: np.random.Generator) -> Self:
+        """Out of a local optimum, by merging two components and splitting a third (Ueda et al., 2000)."""
+        model, best = self._climb(x, _RESTART_STEPS)
+        for _ in range(_MOST_MOVES):
+            moves = (own for own in product(model._merges(x), model._splits(x, rng)) if own[1][1] not in own[0][1])
+            promising = sorted(moves, key=lambda own: own[0][0] - own[1][0])[:_TRIED_MOVES]
+            for (_, pair, union), (_, index, halves) in promising:
+                kept = (np.delete(model.values[name], [*pair, index], axis=0) for name in self.parameters)
+                moved, likelihood = model._of(*map(np.concatenate, zip(kept, union, halves)))._climb(x, _RESTART_STEPS)
+                if likelihood > best + _WORTH_A_MOVE and moved._collapsed(len(x)) <= model._collapsed(len(x)):
+                    model, best = moved, likelihood
+                    break
+            else:
+                break
+        return model
+
     def fit(self, x: Array, rng: np.random.Generator) -> Self:
         model = self
         if any(name not in self.values for name in self.free):
@@ -173,7 +232,11 @@ class Mixture(Model):
             model.floor = 1e-9 * np.diag(np.diag(covariance))
             some = x[rng.permutation(len(x))[: max(_RESTART_ROWS, 40 * self.count)]]
             tries = [model._start(some, covariance, rng)._climb(some, _RESTART_STEPS) for _ in range(_RESTARTS)]
-            model = max(tries, key=lambda found: (not found[0]._collapsed(len(some)), found[1]))[0]
+            if self.count > 2 and "means" in self.free:
+                # A move changes all three parameters, so it is made with none of them fixed.
+                free = _best(tries, len(some))[0].freeing(*self.parameters)._moved(some, rng)
+                tries.append(model.with_values(**free.values)._climb(some, _RESTART_STEPS))
+            model = _best(tries, len(some))[0]
             if len(x) > 40_000:
                 model = model._climb(x[rng.choice(len(x), 20_000, replace=False)], 300)[0]
         return model._climb(x, int(np.clip(3e7 / (len(x) * self.count), 8, 300)))[0]

@@ -121,7 +121,9 @@ def explain(
     places = np.column_stack([grid.ravel() for grid in np.meshgrid(*axes)])
     # A density estimate's bandwidth, but no finer than the grid can show.
     spread = float(np.median(np.ptp(np.quantile(samples[0], [0.16, 0.84], axis=0), axis=0))) / 2 or 1.0
-    radius = spread * float(np.clip(0.8 * len(some.x) ** -0.17, 0.15, 0.5))
+    # On a line the divergence is drawn as a curve. It holds a second derivative, which needs a wider one.
+    rate = 0.11 if len(columns) == 1 and not by_mass else 0.17
+    radius = spread * float(np.clip(0.8 * len(some.x) ** -rate, 0.15, 0.5))
     radius = max(radius, float(np.max(high - low)) / (75 if len(columns) == 1 else 25))
     field, excess = stein_witness(samples[0], some.score[:, columns], places, radius)
     if by_mass:

@@ -190,7 +190,7 @@ def _null(result: Result, axes: Any) -> None:
 
 
 def null_panel(result: Result) -> Panel:
-    return Panel("The statistic, beside what chance gives", partial(_null, result), technical=True)
+    return Panel("The statistic, against chance", partial(_null, result), technical=True)
 
 
 class _RoomyTicks(MaxNLocator):
