@@ -7,6 +7,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
 demo: $(VENV)/.installed-plot
 	$(BIN)/kerneltest indep sample_data/ring.csv --x x --y y
+	$(BIN)/kerneltest drift sample_data/orders_reference.csv sample_data/orders_today.csv --html demo.html
 
 test: $(VENV)/.installed-test
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal

@@ -10,6 +10,7 @@ import pytest
 import kerneltest
 from kerneltest import api
 from kerneltest.commands import COMMANDS
+from kerneltest.features import gram
 
 FIELDS = """schema_version test method null_hypothesis statistic threshold pvalue alpha reject verdict effect n
 n_dropped settings details warnings"""
@@ -37,7 +38,7 @@ def test_keywords_match_the_commands_record(command):
 def test_docstring_examples(monkeypatch, samples):
     monkeypatch.chdir(samples.parent)
     failed, tried = doctest.testmod(api)
-    assert not failed and tried > 15
+    assert not failed and tried > 15 and doctest.testmod(gram) == (0, 3)
 
 
 @pytest.mark.parametrize(

@@ -39,13 +39,22 @@ def checkout(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.parametrize(("page", "block"), blocks("console"), ids=lambda value: value[:50])
-def test_documented_commands_print_what_the_docs_show(cli, checkout, page, block):
-    for session in block.split("$ kerneltest ")[1:]:
-        command, _, shown = session.replace("\\\n", "").partition("\n")
-        ran = cli(*shlex.split(command))
+@pytest.mark.parametrize("page", dict(blocks("console")))
+def test_documented_commands_print_what_the_docs_show(cli, checkout, page):
+    for block in (block for own, block in blocks("toml") if own == page and block.startswith("# gate.toml")):
+        Path("gate.toml").write_text(block)
+    for session in "".join(block for own, block in blocks("console") if own == page).split("$ kerneltest ")[1:]:
+        command, _, shown = session.partition("\n")
+        # A plot is slow, and adds nothing to what is printed.
+        ran = cli(*shlex.split(re.sub(r" --(plot|html) \S+", "", command)))
         assert ran.code == ("check" in command), ran.err
         assert wording(ran.err + ran.out) == wording(shown), ran.out
+
+
+def test_the_readmes_gate(cli, checkout):
+    (commands,) = (block for page, block in blocks("sh") if page == "README.md" and "backtest" in block)
+    assert [cli(*shlex.split(line)[1:]).code for line in commands.splitlines()] == [0, 0, 1]
+    assert "unlike the 60 before it, in distance" in Path("report.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize(("page", "block"), blocks("python"), ids=lambda value: value[:30])
@@ -65,7 +74,7 @@ def test_documented_pipelines(checkout):
 
 
 def test_documented_gate_and_model_files(cli, checkout):
-    Path("sample_data/shown.toml").write_text(blocks("toml")[0][1])
+    Path("sample_data/shown.toml").write_text(dict(blocks("toml"))["gates.md"])
     assert [check["status"] for check in cli("check", "sample_data/shown.toml", "--json").json["results"]] == [
         "failed",
         "passed",
@@ -87,6 +96,9 @@ def test_links_lead_somewhere():
     for page in PAGES:
         for target in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text("utf-8")):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
+        for target, anchor in re.findall(r"\]\(([^)#:]*)#([^)]+)\)", page.read_text("utf-8")):
+            headings = re.findall(r"(?m)^#+ (.*)", (page.parent / (target or page.name)).read_text("utf-8"))
+            assert anchor in [re.sub(r"[^\w -]", "", own).lower().replace(" ", "-") for own in headings], page.name
 
 
 def test_sample_data_comes_from_its_generator(tmp_path):
