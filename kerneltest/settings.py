@@ -1,6 +1,5 @@
 """Every option, defined once for the library, the command and the gate file, in small groups by who needs it."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
@@ -95,10 +94,11 @@ class NullSettings(Settings):
 
     def require_reach(self, resamples: int) -> None:
         if 1 / (resamples + 1) > self.level:
-            reachable = self.level * (MAX_RESAMPLES + 1) >= 1
-            enough = math.ceil(1 / self.level - 1e-9) - 1
-            enough += 1 / (enough + 1) > self.level
-            way_out = f"Use --resamples {enough} or more" if reachable else "Raise --alpha"
+            way_out = "Raise --alpha"
+            if self.level * (MAX_RESAMPLES + 1) >= 1:
+                enough = int(1 / self.level - 1e-9)
+                # Rounding can leave the level a hair under 1 / (enough + 1).
+                way_out = f"Use --resamples {enough + (1 / (enough + 1) > self.level)} or more"
             raise InputError(f"{resamples:,} resamples cannot reach the level {self.level:.3g}. {way_out}.")
 
     def __post_init__(self) -> None:

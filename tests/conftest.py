@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 from dataclasses import dataclass
@@ -5,6 +6,7 @@ from pathlib import Path
 
 # Tests run side by side, and small matrices gain nothing from threads.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 # The workers keep freed memory, which spares the system a sixth of the time.
 os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(2**28))
 os.environ.setdefault("MALLOC_MMAP_THRESHOLD_", str(2**28))
@@ -18,6 +20,12 @@ from kerneltest.cli.main import exit_code
 ROOT = Path(__file__).parent.parent
 settings.register_profile("seeded", derandomize=True, max_examples=8, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """With so many libraries loaded, each search for cycles would otherwise walk through them all."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @dataclass

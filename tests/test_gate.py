@@ -43,7 +43,7 @@ def gate(write, rng):
     ],
 )
 def test_command_library_and_gate_agree(cli, gate, monkeypatch, test, keys, arguments):
-    path = gate({"test": test, "seed": 7, **keys}, {})
+    path = gate({"test": test, "seed": 7, "resamples": 199, **keys}, {})
     checked = cli("check", path, "--json").json["results"][0]
     monkeypatch.chdir(path.parent)
     command = cli(test, *arguments.split(), "--seed", 7, "--resamples", 199, "--json").json

@@ -179,7 +179,8 @@ def _repeats(name: str, summaries: Sequence[ColumnSummary], counts: Array) -> It
         return
     shares = np.array(list(found.values()))
     # Whichever value it is: where some value or other often stands out, as in readings of the weather, that is usual.
-    again = np.arcsin(np.sqrt(np.maximum(shares - 1 / np.maximum(counts, 1), 0)))
+    # The first row with a value is no repeat, so its share is that among the other rows.
+    again = np.arcsin(np.sqrt(np.clip((shares * counts - 1) / np.maximum(counts - 1, 1), 0, 1)))
     rises = again - quantile(again, 0.75)[:, None]
     risen = int(np.argmax(rises[:, -1]))
     aspect = _share("repeats", (name,), f"the value {list(found)[risen]:.10g}", shares[risen], counts, rising=True)

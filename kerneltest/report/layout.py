@@ -59,9 +59,9 @@ def _scan(results: Results) -> Blocks:
         verb, first = "is" if len(related) == 1 else "are", f"{related[0].x} and {related[0].y}"
         text = f"Found: {len(related):,} of {total} {verb} related{', above all' if related[1:] else ':'} {first}."
     elif doubts:
-        text = f"Inconclusive: no pair is clearly related, but of {total} some could not be settled."
+        text = f"Inconclusive: no pair is clearly related, but not all of the {len(results):,} could be settled."
     else:
-        text = f"Nothing found: of {total}, none is clearly related. That does not rule it out."
+        text = f"Nothing found: no pair is clearly related, of {len(results):,} tested. That does not rule it out."
     yield Lead(text, _tone(len(related), len(doubts)))
     yield from map(Paragraph, doubts)
     yield Plots(results)
@@ -78,7 +78,7 @@ def _best_model(ranking: Ranking) -> Lead:
         fits = f"but it does not fit: {cause} (effect {words.effect(best.effect)})"
     level = [own.details["spec"] for own in ranking[1:] if own.details["rank"] == "no worse"]
     tied = f" The data cannot tell it from {listing(level, 4)}." if level else ""
-    name = listing(list(best.settings["kinds"]), 4)
+    name = ranking.picture.name
     return Lead(f"For {name}, {best.details['spec']} is the best, {fits}.{tied}", TONES[best.verdict])
 
 
@@ -115,11 +115,11 @@ def _checks(results: Results) -> Blocks:
         return [check.name, check.test, check.status, *figures]
 
     statuses = [check.status for check in results]
-    outcome = {PASSED: "passed", FAILED: "failed"}.get(results.status, "could not decide")
+    outcome = "failed" if FAILED in statuses else "passed" if results.status == PASSED else "could not decide"
     wrong = {FAILED: "failed", INCONCLUSIVE: "inconclusive", ERROR: "could not run"}
     rest = "".join(f", {statuses.count(own)} {said}" for own, said in wrong.items() if own in statuses)
     text = f"The gate {outcome}: {statuses.count(PASSED)} of {counted(len(results), 'check')} passed{rest}."
-    yield Lead(text, TONES[results.status])
+    yield Lead(text, _tone(FAILED in statuses, results.status != PASSED))
     headings = ["Check", "Test", "Status", "Adjusted p", "Effect", "Rows"]
     yield table(headings, map(row, results), [3, 4, 5], (own != PASSED for own in statuses))
     yield from (_check(check) for check in results if check.status != PASSED)
@@ -129,7 +129,8 @@ def _checks(results: Results) -> Blocks:
 def _baseline(baseline: Baseline) -> Blocks:
     stored = baseline.to_dict()
     names, rows = ([own[key] for own in stored["batches"]] for key in ("name", "rows"))
-    yield Lead(f"Learned from {len(names)} batches, {names[0]} to {names[-1]}, of {min(rows):,} to {max(rows):,} rows.")
+    sizes = " to ".join(f"{own:,}" for own in sorted({min(rows), max(rows)}))
+    yield Lead(f"Learned from {len(names)} batches, {names[0]} to {names[-1]}, of {sizes} rows.")
     yield Plots(baseline)
     yield Paragraph("Columns: " + words.kinds(stored["kinds"]))
     if baseline.pairs:

@@ -32,7 +32,10 @@ def test_units_and_offsets_do_not_matter(power, offset):
 def test_true_nulls_are_seldom_rejected(rng):
     pairs = rng.standard_normal((400, 2, 40))
     pvalues = np.array(
-        [kerneltest.indep(Gram(laplace(x)), Gram(laplace(9 * y)), resamples=99).pvalue for x, y in pairs]
+        [
+            kerneltest.indep(Gram(laplace(x)), Gram(laplace(9 * y)), resamples=99, rows="independent").pvalue
+            for x, y in pairs
+        ]
     )
     assert np.mean(pvalues <= 0.05) <= 0.09 and 0.4 < pvalues.mean() < 0.6
 

@@ -186,3 +186,12 @@ def test_a_gate_of_several_checks_at_a_strict_level(cli, write, tmp_path, usual)
 def test_plain_drift_points_to_baseline():
     assert "kerneltest baseline --batch day" in " ".join(drift(HISTORY[::5], TODAY, resamples=19).warnings)
     assert "baseline" not in " ".join(drift(HISTORY[::20], HISTORY[1::20], resamples=19).warnings)
+
+
+def test_a_constant_column_does_not_change_with_the_batchs_size(rng):
+    def rows(n):
+        return pd.DataFrame({"x": rng.standard_normal(n), "version": 1.0})
+
+    usual = baseline(rows(900).assign(run=np.arange(900) // 25), "run")
+    found = drift(usual, rows(400)).details["subtests"]
+    assert [own["kind"] for own in found if own["changed"] and own.get("column") != "x"] == ["rows"]

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from kerneltest import baseline, drift
-from kerneltest.report import words
+from kerneltest.report import findings
 
 QUICK = {"skip": "learned"}
 
@@ -97,7 +97,7 @@ def test_the_words_that_rose_and_fell(rng):
     result = drift(notes("thanks"), notes("Refund"))
     (row,) = result.details["subtests"]
     assert row["rose"] == [{"word": "refund", "reference": 0, "current": 1 / 3}]
-    assert words.findings(result) == ["note: rose: refund (0% → 33.3%); fell: thanks (33.3% → 0%)"]
+    assert findings.reasons(result) == ["note: rose: refund (0% → 33.3%); fell: thanks (33.3% → 0%)"]
     assert all("Refund" in own["values"]["note"] for own in result.details["over_represented"])
 
 
@@ -106,5 +106,5 @@ def test_an_embedding_shows_its_typical_rows_and_its_witness(rng):
     after[:60, 7] += 4
     result = drift({"vector": list(before)}, {"vector": list(after)})
     assert all(own["row"] <= 60 for own in result.details["over_represented"])
-    old, new = result.picture.columns[0]
+    old, new = result.picture.columns["vector"]
     assert new.name == "vector: its witness" and np.median(new.values[:60]) > np.quantile(old.values, 0.95)

@@ -77,7 +77,8 @@ def logarithmic(axis: Any) -> None:
     """Labelled without formulas, at a few round numbers. The axis's limits must be known."""
     getattr(axis.axes, f"set_{axis.axis_name}scale")("log")
     low, high = axis.get_view_interval()
-    axis.set_major_locator(LogLocator(subs=(1, 3) if high < 200 * low else (1,), numticks=5))
+    steps = (1, 1.5, 2, 3, 5, 7) if high < 8 * low else (1, 3) if high < 200 * low else (1,)
+    axis.set_major_locator(LogLocator(subs=steps, numticks=5))
     axis.set_major_formatter("{x:g}")
     axis.set_minor_formatter("")
 
