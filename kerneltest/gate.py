@@ -158,7 +158,7 @@ def _as_one(scanned: Results, min_effect: float) -> Result:
     details = {**pair.details, "x": pair.x, "y": pair.y, "pairs": [each.to_dict() for each in scanned if each.reject]}
     details.pop("pvalue_by_rows", None)
     doubt = next((f"for {each.x} and {each.y}, {each.doubt}" for each in large if each.verdict == INCONCLUSIVE), "")
-    claim = pair.claim if pair.reject else "any two of the columns are related"
+    claim = pair.claim if pair.reject else "some of the columns are related"
     return replace(
         pair,
         pvalue=pair.pvalue_adjusted,

@@ -88,9 +88,9 @@ def remarks(result: Result) -> Iterator[str]:
     if result.verdict != NOT_REJECTED and result.effect < least:
         yield f"The effect, {words.effect(result.effect)}, is below --min-effect {least:g}, so it does not count."
     if result.status == FAILED and (not result.reject or result.effect < least):
-        yield "That fails, because this finding is expected."
+        yield f"That is a failure, since the gate requires that {result.claim}."
     elif result.status == PASSED and result.settings.get("fail_if") == NOT_REJECTED:
-        yield "That passes, because this finding is expected."
+        yield "That is what the gate requires."
 
 
 def figures(result: Result) -> str:

@@ -93,7 +93,7 @@ def test_a_gate_reports_every_check_and_no_rows(cli, samples, tmp_path):
     pages = Page((tmp_path / "r.html").read_text("utf-8")), rendered((tmp_path / "r.md").read_text("utf-8"))
     for page in pages:
         assert {"amount still follows items: passed", "missing 4.2% → 20.9%", "delivery_minutes"} <= set(page.texts)
-        assert "That passes, because this finding is expected." in page.texts and "Current row" not in page.texts
+        assert "That is what the gate requires." in page.texts and "Current row" not in page.texts
     assert pages[0].tags.count("section") == 3 and pages[0].tags.count("img") == 4
 
 

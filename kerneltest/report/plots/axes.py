@@ -109,11 +109,11 @@ def legend_lines(axes: Any) -> int:
     return min(len(labels), 1) if fits else (len(labels) + 1) // 2
 
 
-def legend(axes: Any) -> None:
+def legend(axes: Any, **style: Any) -> None:
     """Above the data, which it would otherwise hide."""
     columns = len(axes.get_legend_handles_labels()[1]) if legend_lines(axes) == 1 else 2
     spacing = {"columnspacing": 1.2, "handlelength": 1.6, "handletextpad": 0.5, "borderaxespad": 0}
-    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=columns, frameon=False, fontsize=8, **spacing)
+    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=columns, frameon=False, fontsize=8, **spacing, **style)
 
 
 def bulk(values: Array) -> tuple[float, float] | None:
