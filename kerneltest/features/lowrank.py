@@ -73,7 +73,7 @@ class FeatureMap:
 
 def weighted_draws(weights: Array, count: int, rng: np.random.Generator) -> Array:
     """Indices drawn without replacement, with chances in proportion to the weights."""
-    return np.argsort(rng.exponential(size=len(weights)) / (weights + np.float64(1e-300)))[:count]
+    return np.argsort(rng.exponential(size=len(weights)) / np.add(weights, 1e-300, dtype=float))[:count]
 
 
 def gram_root(gram: Array) -> Array:

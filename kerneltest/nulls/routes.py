@@ -127,7 +127,9 @@ def _by_features(
                 right.take(index, axis=0, out=shuffled, mode="clip")
                 for number, (i, other) in enumerate(pairs):
                     if other == j:
-                        cross = statistic.cross(lefts[i], shuffled) * np.float64(sizes_x[i] * sizes_y[j] / n)
+                        cross = np.multiply(
+                            statistic.cross(lefts[i], shuffled), sizes_x[i] * sizes_y[j] / n, dtype=float
+                        )
                         values[:, number] = statistic.value(cross)
             return values
 

@@ -222,7 +222,7 @@ def _operands(x: Features, y: Features) -> tuple[Sequence[Array], Sequence[Array
         # Repeated values share their features, so a count table stands in for the rows. Gathering one row's
         # features costs as much as some thirty of its cells.
         if height * width < 30 * len(x):
-            table = np.bincount(x.codes * np.int64(width) + y.codes, minlength=height * width)
+            table = np.bincount(np.multiply(x.codes, width, dtype=np.int64) + y.codes, minlength=height * width)
             return x.matrices, y.split(table.reshape(height, width).astype(float) @ np.hstack(y.matrices))
     return x.all_rows(), y.all_rows()
 

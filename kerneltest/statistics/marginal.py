@@ -90,7 +90,7 @@ class Marginal:
             return self.covariance(other, one).T
         if (one, other) not in self._covariances:
             if self.counts is None:
-                product = self.matrices[one].T @ self.matrices[other] / np.float64(len(self.features))
+                product = np.divide(self.matrices[one].T @ self.matrices[other], len(self.features), dtype=float)
             else:
                 product = (self.matrices[one] * self.shares[:, None]).T @ self.matrices[other]
             if not self.complete:

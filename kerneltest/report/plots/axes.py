@@ -141,7 +141,7 @@ def scatter(
         axes.scatter(
             *(own[flagged] for own in places), size, RED, marker="x", linewidths=0.6, rasterized=True, label=names[1]
         )
-        legend(axes)
+        legend(axes, markerscale=2)
     for axis, own, limit in zip(columns, places, (axes.set_xlim, axes.set_ylim)):
         if axis.kind != CATEGORY and (ends := bulk(own)):
             limit(*ends)
