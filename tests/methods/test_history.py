@@ -195,3 +195,8 @@ def test_a_constant_column_does_not_change_with_the_batchs_size(rng):
     usual = baseline(rows(900).assign(run=np.arange(900) // 25), "run")
     found = drift(usual, rows(400)).details["subtests"]
     assert [own["kind"] for own in found if own["changed"] and own.get("column") != "x"] == ["rows"]
+
+
+def test_a_year_is_a_calendar_field_only_if_it_follows_the_batch(rng):
+    stamped, born = (HISTORY.assign(year=year) for year in (2024, rng.integers(1950, 2005, len(HISTORY))))
+    assert ["year" in baseline(own, "day").to_dict()["kinds"] for own in (stamped, born)] == [False, True]

@@ -15,7 +15,11 @@ from kerneltest.history.summary import GAPS, ColumnSpec, related_pairs, summaris
 from kerneltest.history.tally import Tally, batch_sizes, tallies
 from kerneltest.settings import MIN_BATCHES
 
-_CALENDAR = re.compile(r"(year|yr|quarter|month|mnth|week|day|weekday|dow|(day|week) of (week|month|year))")
+_SLOW_FIELD, _QUICK_FIELD = map(
+    re.compile, (r"year|yr|quarter|month|mnth", r"week|day|weekday|dow|(day|week) of (week|month|year)")
+)
+# The days that a batch can touch in another time zone.
+_DAYS = {"hour": 2, "day": 2, "week": 8, "month": 32}
 
 
 @dataclass(frozen=True)
@@ -62,11 +66,13 @@ def _left_out(specs: Mapping[str, ColumnSpec]) -> list[str]:
     ]
 
 
-def _follows_the_batch(name: str, samples: Sequence[Rows], timed: bool) -> bool:
+def _follows_the_batch(name: str, samples: Sequence[Rows], every: str | None) -> bool:
     """A calendar field, or a stamp such as a run's number: every batch could bring a new value."""
-    if timed and _CALENDAR.fullmatch(folded(name)):
-        return True
     values = [np.unique(rows[name].values[~rows[name].missing()]) for rows in samples if len(rows) >= MIN_ROWS]
+    # A year of birth has such a name too, but more values than a batch's own dates could give.
+    for field, most in ((_SLOW_FIELD, 2), (_QUICK_FIELD, _DAYS[every])) if every else ():
+        if field.fullmatch(folded(name)) and 2 * sum(len(own) <= most for own in values) >= len(values):
+            return True
     # A value that seldom changes, such as a version, is news when it does.
     return all(len(own) <= 1 for own in values) and len(np.unique(np.concatenate([[], *values]))) > len(values) / 2
 
@@ -74,7 +80,7 @@ def _follows_the_batch(name: str, samples: Sequence[Rows], timed: bool) -> bool:
 def _settled(baseline: Baseline, samples: Sequence[Rows]) -> Baseline:
     specs = dict(baseline.columns)
     for name, spec in baseline.columns.items():
-        if spec["kind"] in (NUMBER, CATEGORY) and _follows_the_batch(name, samples, bool(baseline.every)):
+        if spec["kind"] in (NUMBER, CATEGORY) and _follows_the_batch(name, samples, baseline.every):
             specs[name] = ColumnSpec(kind=GAPS, reason="follows the batch or the calendar")
         elif spec["kind"] == EMBEDDING:
             vectors = np.vstack([rows[name].values[~rows[name].missing()][:50] for rows in samples])
