@@ -170,22 +170,26 @@ def _as_one(scanned: Results, min_effect: float) -> Result:
     )
 
 
+def _broken(check: Check, error: Exception) -> BrokenCheck:
+    cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+    return BrokenCheck(check.name, check.request.command.name, cause)
+
+
 def _run_check(check: Check, tables: _Tables) -> Result | BrokenCheck:
     request = check.request
     try:
         result = run_on(request, [tables.open(path, request.reading) for path in check.tables])
         return _as_one(result, request.gate.min_effect) if isinstance(result, Results) else cast(Result, result)
     except Exception as error:
-        cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-        return BrokenCheck(check.name, request.command.name, cause)
+        return _broken(check, error)
 
 
 def _reported(result: CheckResult, check: Check) -> CheckResult | BrokenCheck:
     """Only after the correction, so that a check's own files agree with the gate."""
     try:
         report(result, check.request.outputs, f"check: {check.name}")
-    except InputError as error:
-        return BrokenCheck(check.name, result.test, str(error))
+    except Exception as error:
+        return _broken(check, error)
     return result
 
 

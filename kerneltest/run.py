@@ -68,11 +68,10 @@ def run(request: Request, tables: Mapping[str, Any]) -> Outcome:
     """Each table is a path, or values in memory that messages will call by their key."""
     validate(request)
     if outputs := output_files(request):
-        # A baseline that is extended into a copy is only read.
-        extended = getattr(request.loader_settings, "extend", None) if request.outputs.save else None
-        reports = [path for path in outputs if path != request.outputs.save]
         check_outputs(outputs, input_files(request, list(tables.values())))
-        check_outputs(reports, input_files(request, [extended]))
+    if request.outputs.save and (extended := getattr(request.loader_settings, "extend", None)):
+        # A baseline that is extended into a copy is an input too, which only --save may replace.
+        check_outputs([path for path in outputs if path != request.outputs.save], input_files(request, [extended]))
     with ExitStack() as cleanup:
         sources = [open_table(table, request.reading, cleanup, label) for label, table in tables.items()]
         result = run_on(request, sources)

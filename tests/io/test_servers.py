@@ -120,6 +120,12 @@ def test_postgresql_gives_the_rows_as_stored(postgresql, monkeypatch):
     assert outcome(f"postgres://ann@{postgresql}#public.orders") == outcome(rows())
 
 
+def test_a_report_names_the_table_without_its_password(postgresql, tmp_path):
+    indep("x", "y", data=f"postgresql://ann:{PASSWORD}@{postgresql}#orders", markdown=tmp_path / "r.md")
+    title = (tmp_path / "r.md").read_text("utf-8").splitlines()[0]
+    assert "orders" in title and "s3cr3t" not in title and "ann" not in title
+
+
 def test_postgresql_failures_name_the_cause_and_never_the_password(postgresql, cli, tmp_path):
     server = f"postgresql://ann:{PASSWORD}@{postgresql}"
     for name, words in {

@@ -41,9 +41,15 @@ def test_missing_and_odd_images(images):
     cells, y = list(images), images[:, 0, 0]
     assert kerneltest.indep([None, *cells[1:]], y).n_dropped == 1
     assert kerneltest.indep(np.ma.masked_array(images, images == images[0, 0, 0]), y).n_dropped >= 1
-    for odd, words in (([*cells[:-1], cells[-1].T], r"\(4, 3\) in row 60"), (images.astype(str), "real numbers")):
+    for odd, words in (([*cells[:-1], cells[-1].T], "unequal length: row 60"), (images.astype(str), "real numbers")):
         with pytest.raises(kerneltest.InputError, match=words):
             kerneltest.indep(odd, y)
+
+
+def test_uneven_nested_lists_are_left_out_of_a_whole_table(images):
+    table = {"a": images[:, 0, 0], "b": images[:, 0, 1], "outline": [[[0.0, 1.0]] * (2 + row % 3) for row in range(60)]}
+    for own in (pd.DataFrame(table), pa.table(table)):
+        assert kerneltest.scan(own).warnings[0].startswith("Left out outline")
 
 
 def test_drift_between_images(images):

@@ -1,6 +1,8 @@
 """Images and other arrays, one for each row, as lists of numbers: the form of an embedding."""
 
 import math
+from contextlib import suppress
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -9,18 +11,19 @@ import pyarrow as pa
 from kerneltest.errors import InputError, quoted
 
 
-def as_vectors(name: str, array: np.ndarray, missing: np.ndarray | None = None) -> pa.Array:
-    """The first axis counts the rows."""
+def _flattened(name: str, array: np.ndarray) -> np.ndarray:
     # Single precision holds every pixel exactly, in half the memory.
     small = array.dtype.itemsize <= 2 or array.dtype == np.float32
-    try:
-        numbers = array.astype(np.float32 if small else float, copy=False) if array.dtype.kind in "biufO" else None
-    except (TypeError, ValueError):
-        numbers = None
-    if numbers is None or not (width := math.prod(array.shape[1:])):
-        raise InputError(f"{quoted(name)} has the shape {array.shape}, and so must hold real numbers.")
-    offsets, mask = np.arange(len(array) + 1) * width, None if missing is None else pa.array(missing)
-    return pa.LargeListArray.from_arrays(offsets, np.ma.filled(numbers, np.nan).ravel(), mask=mask)
+    with suppress(TypeError, ValueError):
+        if array.dtype.kind in "biufO" and all(array.shape[1:]):
+            return np.ma.filled(array.astype(np.float32 if small else float, copy=False), np.nan).ravel()
+    raise InputError(f"{quoted(name)} has the shape {array.shape}, and so must hold real numbers.")
+
+
+def as_vectors(name: str, array: np.ndarray) -> pa.Array:
+    """The first axis counts the rows."""
+    offsets = np.arange(len(array) + 1) * math.prod(array.shape[1:])
+    return pa.LargeListArray.from_arrays(offsets, _flattened(name, array))
 
 
 def _is_array(item: Any) -> bool:
@@ -38,15 +41,14 @@ def from_cells(name: str, cells: Any) -> pa.Array | None:
     if not _is_nested(next((own for own in cells if own is not None and not isinstance(own, float)), None)):
         return None
     try:
-        arrays = [np.asarray(own) if _is_array(own) else None for own in cells]
+        arrays: list[Any] = [np.asarray(own) if _is_array(own) else None for own in cells]
     except ValueError:
         return None
-    blank = np.zeros_like(next(own for own in arrays if own is not None))
-    if blank.dtype.kind not in "biuf":
+    first = next(own for own in arrays if own is not None)
+    if first.dtype.kind not in "biuf" or not first.size:
         return None
-    for row, own in enumerate(arrays, 1):
-        if own is not None and own.shape != blank.shape:
-            shapes = f"the shape {own.shape} in row {row}, and {blank.shape} before it"
-            raise InputError(f"{quoted(name)} has {shapes}. Resize them to one.")
-    missing = np.array([own is None for own in arrays])
-    return as_vectors(name, np.stack([blank if own is None else own for own in arrays]), missing)
+    # An array of another shape becomes an empty list, so the column is refused or left out as any uneven one is.
+    alike = [own is not None and own.shape == first.shape for own in arrays]
+    numbers = _flattened(name, np.stack(list(compress(arrays, alike))))
+    missing = pa.array([own is None for own in arrays])
+    return pa.LargeListArray.from_arrays(np.cumsum([0, *alike]) * first.size, numbers, mask=missing)
