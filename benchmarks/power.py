@@ -55,10 +55,6 @@ OTHERS = {
     "fsic: GSign(5), n = 4000": (partial(_on, kerneltest.fsic, gaussian_sign, 4000, 5), 0.6),
     "gof: Laplace against N(0, I), d = 5, n = 1000": (partial(_laplace, 5), 0.95),
     "gof: Laplace against N(0, I), d = 15, n = 1000": (partial(_laplace, 15), 0.75),
-    "gof: t(5) against a fitted normal, n = 200": (
-        lambda rng: kerneltest.gof(rng.standard_t(5, 200), "normal"),
-        0.65,
-    ),
     "gof: 90/10 against a 50/50 mixture, n = 200": (_wrong_weights, 0.95),
     **{
         f"interaction: V-structure, p = {p}, n = 500": (

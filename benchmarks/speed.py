@@ -34,7 +34,7 @@ print(min(run({n}) for _ in range({repeats})))
 PEER_JOBS = {
     "indep, n = 2000, 999 permutations": (
         2000,
-        "kerneltest.indep(x, y, null='permutation')",
+        "kerneltest.indep(x, y, null='permutation', resamples=999)",
         "dcor",
         "peers.dcor_permutation(x, y)",
         50,
@@ -214,7 +214,9 @@ def inner_loops():
         (test,) = summing()
         products = sum(matrix.size for matrix in test.matrices)
         if width == 1:
-            reached = rate(2 * 999 * n * products, partial(choose_null, test, replace(null, null="permutation")))
+            reached = rate(
+                2 * 999 * n * products, partial(choose_null, test, replace(null, null="permutation", resamples=999))
+            )
         else:
             projections = sum(scale.features.projection.size for own in encoders for scale in own.scales)
             reached = rate(2 * n * (products + projections), summing)
