@@ -43,7 +43,10 @@ def reasons(result: Result) -> list[str]:
     if not result.reject:
         return []
     if result.test == "drift":
-        return list(dict.fromkeys([*map(_segment, details["segments"]), *map(change, changes(result))]))
+        # A segment says all that the pair of its two columns would.
+        told = [{*own["columns"], *own["changed"]} for own in details["segments"]]
+        rest = (own for own in changes(result) if set(own.get("columns", ())) not in told)
+        return list(dict.fromkeys([*map(_segment, details["segments"]), *map(change, rest)]))
     if outside := details.get("outside_support"):
         values = ", ".join(f"{name} = {number(value)}" for name, value in outside["first"]["values"].items())
         first = f"row {outside['first']['row']:,} ({values})"
