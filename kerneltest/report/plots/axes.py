@@ -73,6 +73,10 @@ def label_ticks(axis: Any, places: Any, labels: Sequence[str]) -> None:
     axis.set_ticks(places, shown, rotation=90 * upright)
 
 
+def in_percent(axis: Any) -> None:
+    axis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
+
+
 def logarithmic(axis: Any) -> None:
     """Labelled without formulas, at a few round numbers. The axis's limits must be known."""
     getattr(axis.axes, f"set_{axis.axis_name}scale")("log")
@@ -122,9 +126,8 @@ def bulk(values: Array) -> tuple[float, float] | None:
     low, high = np.quantile(present, [0.01, 0.99], method="nearest") if len(present) else (0, 0)
     if high == low or np.ptp(present) < 10 * (high - low):
         return None
-    return max(present.min(), low - (high - low)) - (high - low) / 20, min(present.max(), high + (high - low)) + (
-        high - low
-    ) / 20
+    span = high - low
+    return max(present.min(), low - span) - span / 20, min(present.max(), high + span) + span / 20
 
 
 def scatter(
@@ -168,7 +171,7 @@ def paired_bars(axes: Any, names: Sequence[str], shares: Sequence[Any], series: 
     # One or two names would make slabs of their bars.
     spare = max(4 - len(names), 0) / 2
     axes.set(xlabel=measure, ylim=(len(names) - 0.4 + spare, -0.6 - spare))
-    axes.xaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
+    in_percent(axes.xaxis)
     legend(axes)
 
 

@@ -13,7 +13,18 @@ from kerneltest.history.baseline import Baseline
 from kerneltest.methods.drift.details import DRAWN_FINDINGS
 from kerneltest.methods.history.details import Backtest, HistoryPicture
 from kerneltest.report import findings, words
-from kerneltest.report.plots.axes import BLUE, GREY, RED, Panel, is_wide, label, legend, logarithmic, null_panel
+from kerneltest.report.plots.axes import (
+    BLUE,
+    GREY,
+    RED,
+    Panel,
+    in_percent,
+    is_wide,
+    label,
+    legend,
+    logarithmic,
+    null_panel,
+)
 from kerneltest.result import Result
 
 
@@ -30,7 +41,7 @@ def _measure(batches: Sequence[str], values: Array, shares: bool, colour: str, a
     axes.plot(values[:-1], ".-", color=GREY, linewidth=0.6, label="past batches")
     axes.plot(len(values) - 1, values[-1], "D", color=colour, label="this batch")
     if shares:
-        axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
+        in_percent(axes.yaxis)
     _batch_axis(axes, batches)
     legend(axes)
 
@@ -70,8 +81,9 @@ def _timeline(results: Backtest, axes: Any) -> None:
 
 def backtest(results: Backtest) -> Iterator[Panel]:
     yield Panel("How unusual each batch was, beside the ones before it", partial(_timeline, results), wide=True)
-    worst = sorted((own for own in results if own.reject), key=lambda own: own.pvalue)[:DRAWN_FINDINGS]
-    for own in (own for own in results if any(own is other for other in worst)):
+    alarms = (index for index, own in enumerate(results) if own.reject)
+    worst = sorted(alarms, key=lambda index: results[index].pvalue)[:DRAWN_FINDINGS]
+    for own in (results[index] for index in sorted(worst)):
         yield from islice(_measures(own, own.picture, f"{own.batch}, "), 1)
 
 
