@@ -1,7 +1,7 @@
 """Any univariate distribution of scipy.stats, as a model."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import product
 from typing import Any, Self
 
@@ -9,13 +9,13 @@ import numpy as np
 
 from kerneltest.data.columns import Array
 from kerneltest.errors import InputError, first_line, quoted, suggestion
+from kerneltest.models.cumulative import SummedChances, integrated
+from kerneltest.models.likelihood import least_count
 from kerneltest.models.univariate import ANY, LOCATION, POSITIVE, SHARE, Univariate
 
 PREFIX = "scipy:"
 # SciPy's own fit gives the first values, from at most this many rows. Spacings are taken between so many.
 _FIRST_ROWS, _SPACINGS = 500, 400
-# A heavy tail of counts is followed this far.
-_SUMMED_VALUES = 1_000_000
 
 
 def is_distribution(value: Any) -> bool:
@@ -87,39 +87,65 @@ class SciPyModel(Univariate):
     def heights(self, x: Array) -> Array:
         return (self.law.logpmf if self.discrete else self.law.logpdf)(x, *self.theta)
 
+    def _lacks(self, method: str) -> bool:
+        """Of a law of counts. SciPy would then sum or search anew for each value, which in a heavy tail never ends."""
+        if isinstance(self.law, _Fixed) or not self.discrete:
+            return False
+        from scipy.stats import rv_discrete
+
+        return bool(getattr(type(self.law), method) is getattr(rv_discrete, method) and np.isfinite(self.law.a))
+
+    def _for_each_law(self, function: Callable[[Any, Array], Array], values: Array) -> Array:
+        """Parameters may differ by row. `function` takes one set of them, with its values."""
+        values, *theta = np.broadcast_arrays(values, *self.theta)
+        if not any(map(np.ndim, self.theta)):
+            return function(self.theta, values)
+        distinct, owners = np.unique(np.column_stack([own.ravel() for own in theta]), axis=0, return_inverse=True)
+        groups = np.split(np.argsort(owners.ravel(), kind="stable"), np.cumsum(np.bincount(owners.ravel()))[:-1])
+        found = np.empty(values.size)
+        for own, places in zip(distinct, groups):
+            found[places] = function(own, values.flat[places])
+        return found.reshape(values.shape)
+
+    def _cdf_with(self, theta: Any, last: float = np.inf, chance: float = np.inf) -> Callable[[Array], Array]:
+        """It need hold only as far as the value `last`, or the `chance`."""
+        if not self._lacks("_cdf"):
+            return lambda x: self.law.cdf(np.floor(x), *theta)
+        low, high = self.law.support(*theta)
+        return SummedChances.of(lambda x: self.law.pmf(x, *theta), float(low), min(last, high), chance).cdf
+
+    def _integrated(self) -> Any:
+        """At location 0 and scale 1, for a density that has no distribution function of its own."""
+        if isinstance(self.law, _Fixed) or self.discrete or any(map(np.ndim, self.theta[:-2])):
+            return None
+        from scipy.stats import rv_continuous
+
+        generic = type(self.law)._cdf is rv_continuous._cdf
+        return integrated(self.law, tuple(map(float, self.theta[:-2]))) if generic else None
+
     def cdf(self, x: Array) -> Array:
         with np.errstate(all="ignore"):
-            if self._summed:
-                first, reached = self._table(x.max())
-                return np.append(0, reached)[np.clip(np.floor(x) - first + 1, 0, len(reached)).astype(int)]
+            if standard := self._integrated():
+                return standard.cdf((x - self.values["loc"]) / self.values["scale"])
+            if self._lacks("_cdf"):
+                return self._for_each_law(lambda theta, own: self._cdf_with(theta, last=own.max())(own), x)
             return self.law.cdf(np.floor(x) if self.discrete else x, *self.theta)
 
-    @property
-    def _summed(self) -> bool:
-        """Whether SciPy would sum the chances up to each value anew, which in a heavy tail never ends."""
-        plain = (
-            self.discrete
-            and not self.per_row
-            and type(self.law).__name__ in ("zipf_gen", "logser_gen", "yulesimon_gen")
-        )
-        return plain and all(np.ndim(value) == 0 for value in self.theta)
-
-    def _table(self, last: float) -> tuple[float, Array]:
-        first = float(self.support()[0])
-        return first, np.minimum(
-            np.cumsum(self.law.pmf(np.arange(first, min(max(last, first), _SUMMED_VALUES) + 1), *self.theta)), 1
-        )
+    def _searched_quantile(self, theta: Any, p: Array) -> Array:
+        cdf, (low, high) = self._cdf_with(theta, chance=p.max()), self.law.support(*theta)
+        return np.minimum(low + least_count(lambda count: cdf(low + count), p), high)
 
     def quantile(self, p: Array) -> Array:
-        if self._summed:
-            first, reached = self._table(np.inf)
-            return first + np.searchsorted(reached, p)
         with np.errstate(all="ignore"), warnings.catch_warnings():
             warnings.simplefilter("ignore")
+            if standard := self._integrated():
+                return self.values["loc"] + self.values["scale"] * standard.ppf(p)
+            if self._lacks("_ppf"):
+                return self._for_each_law(self._searched_quantile, p)
             return self.law.ppf(p, *self.theta)
 
     def draws(self, rng: np.random.Generator, n: int) -> Array:
-        if isinstance(self.law, _Fixed):
+        if isinstance(self.law, _Fixed) or self._lacks("_rvs") or self._integrated():
             return super().draws(rng, n)
         return self.law.rvs(*self.theta, size=n, random_state=rng)
 

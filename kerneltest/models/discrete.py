@@ -9,7 +9,7 @@ from scipy import special
 
 from kerneltest.data.columns import CATEGORY, NUMBER, Array, Column
 from kerneltest.errors import InputError, quoted
-from kerneltest.models.likelihood import inverse
+from kerneltest.models.likelihood import least_count
 from kerneltest.models.univariate import SHARE, WHOLE, Univariate
 from kerneltest.spelling import number
 
@@ -34,10 +34,7 @@ class Counts(Univariate):
         return np.where(k < low, 0, np.where(k >= high, 1, self.up_to(np.clip(k, low, np.maximum(high - 1, low)))))
 
     def quantile(self, p: Array) -> Array:
-        high = np.ones(np.shape(p))
-        while (short := (self.cdf(high) < p) & (high < 1e15)).any():
-            high = np.where(short, 4 * high, high)
-        return np.floor(inverse(self.cdf, p, -np.ones_like(high), high, int(np.log2(high.max() + 1)) + 3))
+        return least_count(self.cdf, p)
 
 
 class Poisson(Counts):

@@ -66,3 +66,11 @@ def inverse(cdf: Callable[[Array], Array], p: Array, low: Array, high: Array, ro
         reached = cdf(middle := (low + high) / 2) >= p
         low, high = np.where(reached, low, middle), np.where(reached, middle, high)
     return high
+
+
+def least_count(cdf: Callable[[Array], Array], p: Array) -> Array:
+    """The same for whole numbers from 0, with no bound but that of a 64-bit integer."""
+    high = np.ones(np.shape(p))
+    while (short := (cdf(high) < p) & (high < 2.0**63)).any():
+        high = np.where(short, 4 * high, high)
+    return np.floor(inverse(cdf, p, -np.ones_like(high), high, int(np.log2(high.max() + 1)) + 3))
