@@ -47,6 +47,20 @@ def test_the_finding_names_the_parameter(rng, change, said):
     assert result.reject and any(own["summary"].startswith(said) for own in result.details["findings"][:2])
 
 
+@pytest.mark.parametrize(("correlation", "shift"), [(0.6, 3), (0.95, 1), (0.99, 3)])
+def test_a_shift_is_not_laid_on_its_partners(rng, correlation, shift):
+    covariance = correlation + (1 - correlation) * np.eye(3)
+    x = rng.multivariate_normal([0, shift, 0], covariance, 2000)
+    (finding,) = gof(x, score=-x @ np.linalg.inv(covariance), rank=8, resamples=199).details["findings"]
+    assert finding["summary"].startswith("x1: too high")
+
+
+def test_a_second_fault_is_named_beside_a_shift(rng):
+    x = rng.standard_normal((2000, 3)) * [1, 1, 1.3] + [0, 2, 0]
+    findings = gof(x, score=-x, rank=8, resamples=199).details["findings"]
+    assert [(own["column"], own["kind"]) for own in findings] == [("x1", "location"), ("x2", "spread")]
+
+
 def test_chains_in_different_modes_disagree(rng):
     side = np.repeat([1, 1, 1, -1], 300)
     x = 8 * side + rng.standard_normal(1200)

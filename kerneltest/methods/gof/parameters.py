@@ -8,7 +8,7 @@ from kerneltest.data.columns import Array
 from kerneltest.errors import listing
 from kerneltest.features.identities import CovarianceIdentities, ParameterIdentities, WhitenedSteinFeatures
 from kerneltest.features.kernels import Kernel
-from kerneltest.features.stein import SteinFeatures
+from kerneltest.features.stein import Scored, SteinFeatures
 from kerneltest.methods.gof.details import Finding
 from kerneltest.statistics.discrepancy import Discrepancy
 
@@ -18,6 +18,10 @@ _ROWS_PER_COLUMN = 15
 _MOST_AXES = 60
 # Shares of the level, beside 1 for each of the kernel's scales.
 _PARAMETERS_WEIGHT, _COVARIANCE_WEIGHT = 6, 3
+# So many rows settle a covariance.
+COVARIANCE_ROWS = 20_000
+# A lesser finding must stand so many standard errors above what a shift elsewhere would leave there.
+_ABOVE_SPILL = 3.5
 
 
 def sampler_scales(x: Array, effective_rows: float, kernel: Kernel, landmarks: Array | None) -> list[SteinFeatures]:
@@ -75,3 +79,15 @@ def findings_of(
                 size,
                 Finding(kind=kind, column=names[column], summary=f"{names[column]}: {said}", pvalue=pvalues[piece]),
             )
+
+
+def leading_findings(sized: Sequence[tuple[float, Finding]], scored: Scored, design: float) -> list[Finding]:
+    """The largest for each column. The covariance is only an estimate, so a shift in one spills into the others."""
+    some = scored.thinned(COVARIANCE_ROWS)
+    # The shift's Mahalanobis length, over the root of the effective rows.
+    spill = np.std(some.x @ some.score.mean(axis=0)) / np.sqrt(min(len(some.x), len(scored.x) / design))
+    by_column: dict[str, Finding] = {}
+    for size, finding in sorted(sized, key=lambda found: -found[0]):
+        if not by_column or size > _ABOVE_SPILL * spill:
+            by_column.setdefault(finding.get("column", ""), finding)
+    return list(by_column.values())

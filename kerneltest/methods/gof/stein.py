@@ -9,9 +9,9 @@ import numpy as np
 
 from kerneltest.data.columns import Rows
 from kerneltest.data.dataset import Dataset
-from kerneltest.methods.gof.details import Finding, GofDetails
+from kerneltest.methods.gof.details import GofDetails
 from kerneltest.methods.gof.evidence import MOST_FINDINGS, Evidence, Outlier
-from kerneltest.methods.gof.parameters import findings_of
+from kerneltest.methods.gof.parameters import findings_of, leading_findings
 from kerneltest.methods.gof.rows import design_effect, rows_behind
 from kerneltest.methods.gof.sample import Sample, matrix
 from kerneltest.methods.gof.scales import Standardiser
@@ -52,9 +52,6 @@ def judge_scores(
     sized = [
         found for test, pvalues in zip(tests, family.by_scale) for found in findings_of(test, pvalues, names, own.alpha)
     ]
-    by_column: dict[str, Finding] = {}
-    for _, finding in sorted(sized, key=lambda found: -found[0]):
-        by_column.setdefault(finding.get("column", ""), finding)
     details, picture = explain(
         sample, standard, scored, names, strongest.name == "mmd", scales[0].kernel.bandwidth, design
     )
@@ -67,9 +64,8 @@ def judge_scores(
         "approximation": strongest.approximation(scored.thinned(500)),
         "rounding_steps": {name: step for name, step in zip(names, sample.steps) if step},
     }
-    main = Evidence(
-        family.decision, share, max(test.effect for test in tests), list(by_column.values())[:MOST_FINDINGS], True
-    )
+    findings = leading_findings(sized, scored, design)[:MOST_FINDINGS]
+    main = Evidence(family.decision, share, max(test.effect for test in tests), findings, True)
     return (
         [main, *more],
         "+".join(dict.fromkeys("mmd" if own.name == "mmd" else "ksd" for own in scales)),

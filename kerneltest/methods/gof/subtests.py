@@ -11,7 +11,7 @@ from kerneltest.data.streams import stream
 from kerneltest.errors import InputError
 from kerneltest.features.points import MEDIAN_ROWS
 from kerneltest.features.stein import DrawDifferences, Scored
-from kerneltest.methods.gof.parameters import sampler_scales
+from kerneltest.methods.gof.parameters import COVARIANCE_ROWS, sampler_scales
 from kerneltest.methods.gof.sample import Sample, Target
 from kerneltest.methods.gof.scales import Standardiser, choose_scales, with_landmarks
 from kerneltest.methods.gof.simulated import REFITTED_ROWS, until_fitted
@@ -112,7 +112,7 @@ def discrepancies(
 
     if not model and settings.bandwidth == "auto" and not settings.exact:
         landmarks = pool[:most] if d > 1 else None
-        scales += sampler_scales(scored.thinned(20_000).x, n / design, scales[0].kernel, landmarks)
+        scales += sampler_scales(scored.thinned(COVARIANCE_ROWS).x, n / design, scales[0].kernel, landmarks)
 
     # With nearly as many parameters as rows nothing would be left after projecting.
     fit_scores = estimated.parameter_scores if estimated and 0 < 2 * parameters < n else _no_scores
