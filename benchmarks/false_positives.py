@@ -88,6 +88,14 @@ def _sample(draw, n, model, rng):
     return plain(draw(rng, n), model)
 
 
+def _mixture(count, width, n, rng):
+    """Clusters of random size, place and shape, some of which overlap."""
+    means = rng.uniform(0, 4 * count ** (1 / width), (count, width))
+    roots = 0.7 * np.eye(width) + rng.normal(0, 0.25, (count, width, width))
+    owners = rng.choice(count, n, p=rng.dirichlet(np.full(count, 5)))
+    return plain(means[owners] + (roots[owners] @ rng.standard_normal((n, width, 1)))[..., 0], f"gmm(k={count})")
+
+
 def _given(shape, n, rng):
     return plain(*confounded(rng, n, shape))
 
@@ -206,6 +214,11 @@ def cases():
         family = spec.partition("(")[0]
         found[f"gof: {family}, fixed, n = 300"] = Case(partial(_sample, draw, 300, spec), kerneltest.gof)
         found[f"gof: {family}, fitted, n = 500"] = Case(partial(_sample, draw, 500, family), kerneltest.gof)
+    found["gof: gmm(k=3), fitted, n = 500"] = Case(partial(_mixture, 3, 1, 500), kerneltest.gof, 300)
+    found["gof: gmm(k=5) of two columns, fitted, n = 1000"] = Case(partial(_mixture, 5, 2, 1000), kerneltest.gof, 300)
+    found["gof: scipy:zipf(a=1.2), fixed, n = 300"] = Case(
+        partial(_sample, lambda rng, n: rng.zipf(1.2, n), 300, "scipy:zipf(a=1.2)"), kerneltest.gof
+    )
     for spec in ("normal(mean=1,sd=2)", "gamma(shape=2,rate=1)"):
         family = spec.partition("(")[0]
         found[f"gof: {family}, fitted, n = 50"] = Case(partial(_sample, FAMILIES[spec], 50, family), kerneltest.gof)
