@@ -23,13 +23,12 @@ from kerneltest.io.opening import local_paths, open_table
 from kerneltest.io.source import TEXT_OPTIONS, Source
 from kerneltest.io.sources.baseline import BaselineSource
 from kerneltest.io.sources.frames import FrameSource
+from kerneltest.methods.outcome import Outcome
 from kerneltest.models.lookup import check_model, model_files
 from kerneltest.ordering.ways import in_each_way
-from kerneltest.result import Result, Results
+from kerneltest.result import Results
 from kerneltest.settings import ModelSettings, OutputSettings
 from kerneltest.writing import check_outputs, write_whole
-
-Outcome = Result | Results | Baseline
 
 
 def validate(request: Request) -> None:

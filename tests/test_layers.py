@@ -49,7 +49,7 @@ def test_imports_run_one_way():
                 assert package in sys.stdlib_module_names, f"{path} imports {name}"
             elif part in ("methods", "ordering", "history", "models", "nulls", "statistics", "features", "data"):
                 assert package not in ("pandas", "pyarrow", "click", "rich") and (
-                    target != "stats" or path.stem == "adapter"
+                    target != "stats" or path.stem in ("adapter", "cumulative")
                 ), f"{path} imports {name}"
 
 

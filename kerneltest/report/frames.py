@@ -9,9 +9,11 @@ from kerneltest.errors import InputError, quoted, suggestion
 from kerneltest.report import words
 from kerneltest.result import Result, Results
 
-_NAMES = ("name", "batch", "x", "y")
-_FIGURES = ("verdict", "pvalue", "pvalue_adjusted", "effect", "statistic", "threshold", "n", "n_dropped")
-_REST = ("test", "method", "reject", "status", "error")
+# In the order of a frame's columns. A result has only some of them.
+_FIELDS = (
+    "name", "batch", "x", "y", "verdict", "pvalue", "pvalue_adjusted", "effect", "statistic", "threshold",
+    "n", "n_dropped", "test", "method", "reject", "status", "error",
+)  # fmt: skip
 _DETAILS = ("spearman", "aic", "rank", "pvalue_against_best")
 
 
@@ -19,7 +21,7 @@ def _row(result: Any) -> dict[str, Any]:
     details = getattr(result, "details", {})
     return {
         **({"model": details["spec"]} if "spec" in details else {}),
-        **{key: getattr(result, key) for key in (*_NAMES, *_FIGURES, *_REST) if hasattr(result, key)},
+        **{key: getattr(result, key) for key in _FIELDS if hasattr(result, key)},
         **{key: details[key] for key in _DETAILS if key in details},
     }
 

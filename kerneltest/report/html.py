@@ -10,8 +10,9 @@ import jinja2
 from markupsafe import Markup
 
 from kerneltest import __version__
+from kerneltest.methods.outcome import Outcome
 from kerneltest.report.blocks import Plots
-from kerneltest.report.layout import Outcome, blocks_of
+from kerneltest.report.layout import blocks_of
 from kerneltest.report.words import visible
 
 

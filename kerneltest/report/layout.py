@@ -7,6 +7,7 @@ from kerneltest.errors import listing
 from kerneltest.history.baseline import Baseline
 from kerneltest.methods.gof.details import Ranking
 from kerneltest.methods.history.details import Backtest
+from kerneltest.methods.outcome import Outcome
 from kerneltest.report import findings, single, words
 from kerneltest.report.blocks import Block, Bullets, Heading, Lead, OnPages, Paragraph, Plots, Section, Tone, table
 from kerneltest.report.findings import TONES, counted
@@ -26,7 +27,6 @@ from kerneltest.result import (
 
 # About a screen.
 _SHOWN_PAIRS = 30
-Outcome = Result | Results | Baseline
 
 
 def _tone(found: int, unclear: int = 0) -> Tone:

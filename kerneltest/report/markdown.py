@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from kerneltest.methods.outcome import Outcome
 from kerneltest.report.blocks import Block, Bullets, Facts, Heading, Lead, OnPages, Paragraph, Section, Table
-from kerneltest.report.layout import Outcome, blocks_of
+from kerneltest.report.layout import blocks_of
 from kerneltest.report.words import visible
 
 _ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}

@@ -7,8 +7,9 @@ from rich.console import Console, RenderableType
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from kerneltest.methods.outcome import Outcome
 from kerneltest.report.blocks import Block, Bullets, Facts, Lead, Paragraph, Section, Table
-from kerneltest.report.layout import Outcome, blocks_of
+from kerneltest.report.layout import blocks_of
 from kerneltest.report.words import visible
 
 _STYLES = {"alarm": "bold red", "unclear": "bold yellow", "calm": "bold"}

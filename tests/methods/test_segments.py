@@ -1,5 +1,7 @@
 """Which rows changed, and which words."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -36,6 +38,7 @@ def test_one_carriers_units(cli, write, rng):
         "columns": ["carrier"],
         "share": (after.carrier == "DL").mean(),
         "changed": ["distance"],
+        "kind": "values",
         "summary": f"median {old:,.0f} → {new:,.0f}",
     }
     assert (
@@ -83,7 +86,8 @@ def test_a_change_that_is_everywhere_has_no_segment(rng, damage):
 def test_segments_against_a_baseline(rng):
     usual, today = baseline(pd.concat(trips(rng, 600).assign(day=day) for day in range(30)), "day"), trips(rng, 600)
     assert told(drift(usual, scaled(today, today.carrier == "DL", 2))) == [("carrier = DL", "distance")]
-    assert told(drift(usual, today.assign(age=today.age.mask(today.origin == "JFK")))) == [("origin = JFK", "age")]
+    blanked = drift(usual, today.assign(age=today.age.mask(today.origin == "JFK")))
+    assert told(blanked) == [("origin = JFK", "age")] and blanked.details["segments"][0]["kind"] == "missing"
     assert not told(drift(usual, scaled(today, today.carrier == "DL", 2), ignore="carrier"))
     for damage in EVERYWHERE[:1] + EVERYWHERE[2:]:
         assert not told(drift(usual, damage(today)))
@@ -99,6 +103,27 @@ def test_the_words_that_rose_and_fell(rng):
     assert row["rose"] == [{"word": "refund", "reference": 0, "current": 1 / 3}]
     assert findings.reasons(result) == ["note: rose: refund (0% → 33.3%); fell: thanks (33.3% → 0%)"]
     assert all("Refund" in own["values"]["note"] for own in result.details["over_represented"])
+
+
+@pytest.mark.parametrize("unit", [1, 1e-6])
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        (lambda own: own + 0.5, r"centre moved by 0\.(4|5)\d? of the spread"),
+        (lambda own: 2 * own, r"spread \S+ → \S+"),
+        (lambda own: 2 * own + 1, r"centre moved by \S+ of the spread; spread \S+ → \S+"),
+    ],
+)
+def test_an_embedding_is_told_by_its_centre_and_spread(rng, change, said, unit):
+    before, after = rng.standard_normal((2, 300, 64))
+    result = drift({"vector": list(unit * before)}, {"vector": list(unit * change(after))}, resamples=99)
+    assert re.fullmatch(f"vector: {said}", findings.reasons(result)[0])
+
+
+def test_an_embedding_that_only_turned_claims_no_move(rng):
+    before, after = rng.standard_normal((2, 500, 8)) * [4, 1, 1, 1, 1, 1, 1, 1]
+    result = drift({"vector": list(before)}, {"vector": list(after[:, ::-1])}, resamples=99)
+    assert findings.reasons(result) == ["vector: the vectors differ"]
 
 
 def test_an_embedding_shows_its_typical_rows_and_its_witness(rng):

@@ -83,6 +83,7 @@ class Segment(TypedDict):
     share: float
     # The column or the pair that changed there, and how.
     changed: list[str]
+    kind: str
     summary: str
 
 

@@ -25,6 +25,7 @@ from kerneltest.methods.drift.given import at_a_common_mix
 from kerneltest.methods.drift.parts import annotated
 from kerneltest.methods.drift.segments import find_segments
 from kerneltest.methods.drift.subtests import extreme_values, saturated, schema_changes
+from kerneltest.methods.drift.vectors import vector_change
 from kerneltest.methods.drift.vocabulary import add_words
 from kerneltest.methods.outcome import conclude, describe_features, named, plotted_rows
 from kerneltest.nulls.pvalues import Decision
@@ -49,6 +50,8 @@ def _describe(found: Sequence[Found], samples: Sequence[Rows], gaps: Mapping[str
         row["summary"] = column_change(row["reference"], row["current"], row["kind"] == "missing")[2]
         if row["changed"] and row["kind"] == "values" and columns[0].kind == TEXT:
             add_words(row, columns)
+        elif row["changed"] and row["kind"] == "values" and columns[0].kind == EMBEDDING:
+            row["summary"] = vector_change(columns)
 
 
 def _picture(samples: Sequence[Rows], names: Sequence[str], ranked: Sequence[Found]) -> DriftPicture:

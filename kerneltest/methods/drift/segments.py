@@ -192,6 +192,7 @@ class _Explainer:
                 columns=[condition.on.column.name for condition in rule],
                 share=len(parts[1]) / len(self.samples[1]),
                 changed=list(map(plain_name, target)),
+                kind="pair" if product else "values" if target[0] == plain_name(target[0]) else "missing",
                 summary=describe_relation(product, parts)["summary"] if product else _column_words(target[0], parts),
             )
             fit = search.strength(inside) - search.strength(~inside)

@@ -30,6 +30,7 @@ def _log_likelihood(count: Array, total: int) -> Array:
 
 def add_words(row: DriftSubtest, columns: Sequence[Column]) -> None:
     """By Dunning's (1993) likelihood ratio, with Bonferroni's bound over the words that are common enough to move."""
+    row["summary"] = "the texts differ, though no one word stands out"
     (before, old), (after, new) = map(_counts, columns)
     words = sorted(word for word, count in (before + after).items() if count >= 5)
     if not (words and old and new):

@@ -57,11 +57,8 @@ def _segments(batches: Sequence[Summary], by: str, name: str, gaps: bool) -> Ite
     steady = sum(shares[label] for label in others) - moved
     if steady > max(4 * moved, (1 - sum(shares[label] for label in odd)) / 3):
         for label in odd:
-            rule = f"{by} = {label}"
-            yield (
-                found[label][0],
-                Segment(rule=rule, columns=[by], share=shares[label], changed=[name], summary=found[label][2]),
-            )
+            (score, _, said), rule, kind = found[label], f"{by} = {label}", "missing" if gaps else "values"
+            yield score, Segment(rule=rule, columns=[by], share=shares[label], changed=[name], kind=kind, summary=said)
 
 
 def find_segments(batches: Sequence[Summary], subtests: Sequence[DriftSubtest]) -> list[Segment]:

@@ -146,7 +146,7 @@ def drift(result: Result, picture: DriftPicture) -> Iterator[Panel]:
     subtests, found = result.details["subtests"], dict[frozenset[str] | str, Panel]()
     for own in result.details["segments"]:
         names = [own["columns"][0], own["changed"][0]]
-        if len(own["changed"]) == 1 and not own["summary"].startswith("missing") and set(names) <= set(picture.columns):
+        if own["kind"] == "values" and set(names) <= set(picture.columns):
             title = f"Where {own['rule']}: {own['changed'][0]}, {own['summary']}"
             found.setdefault(
                 frozenset(names), Panel(title, partial(_relation, *map(picture.columns.__getitem__, names)))

@@ -20,9 +20,10 @@ from kerneltest.methods.gof.witness import MisfitPicture
 from kerneltest.methods.history.details import Backtest, HistoryPicture
 from kerneltest.methods.indep.details import PairPicture, WitnessPicture
 from kerneltest.methods.interaction.details import InteractionPicture
+from kerneltest.methods.outcome import Outcome
 from kerneltest.report import findings, words
 from kerneltest.report.blocks import Lead
-from kerneltest.report.layout import Outcome, blocks_of
+from kerneltest.report.layout import blocks_of
 from kerneltest.report.plots import changes, checks, history, models, relations
 from kerneltest.report.plots.axes import Panel, legend_lines, null_panel, prepare
 from kerneltest.result import PairResult, Result, Results
