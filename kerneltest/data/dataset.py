@@ -110,6 +110,8 @@ class Dataset:
     notes: list[str] = field(default_factory=list)
     # Reads the table's columns that are not tested, at the given positions.
     other_columns: Callable[[Array], Sequence[Column]] = field(default=lambda positions: ())
+    # Whether it is a series in which two of the tested variables still change in time, with their trends removed.
+    trending: bool = False
 
     @classmethod
     def scan(

@@ -14,6 +14,8 @@ from kerneltest.nulls.pvalues import LargestPvalue, MarkovBound, Null
 from kerneltest.nulls.routes import cheapest_route
 from kerneltest.nulls.shifts import SHIFT_ROWS, shifts, sparse_shifts
 from kerneltest.nulls.simulation import simulation
+from kerneltest.nulls.spells import limit_of_spells, seldom_meet, wanders
+from kerneltest.nulls.stretches import stretch_flips, stretch_permutations
 from kerneltest.settings import MAX_RESAMPLES, NullSettings
 from kerneltest.statistics.covariance import CrossCovariance
 from kerneltest.statistics.discrepancy import Discrepancy
@@ -74,15 +76,16 @@ def _against_a_model(test: Discrepancy, settings: NullSettings) -> Null:
 
 
 def _flips(test: CrossCovariance, settings: NullSettings) -> Null:
-    flips = sign_flips(test, settings, test.shrinkage or 1)
+    flips = (stretch_flips if test.local else sign_flips)(test, settings, test.shrinkage or 1)
+    in_spells = [limit_of_spells(test, _varying(test), settings)] if seldom_meet(test, settings) else []
     if min(test.effective_rows(scale) for scale in range(len(test.pairs))) >= _FLIPPED_ROWS:
-        return flips
+        return LargestPvalue([flips, *in_spells], flips.name) if in_spells else flips
     separate = _independent(replace(test, allowance=0), replace(settings, null="auto"))
     found = separate.decide(settings.alpha)
     if found.pvalue <= settings.level and few_units_carry(test.units, found.scale, settings.level):
         cause = "the evidence lies in too few rows, stretches or clusters for sign flips to weigh it"
         flips = replace(flips, doubt=flips.doubt or f"{cause}. Add rows, or merge rare values.")
-    return LargestPvalue([flips, separate], flips.name if settings.null == "bootstrap" else "")
+    return LargestPvalue([flips, separate, *in_spells], flips.name if settings.null == "bootstrap" or in_spells else "")
 
 
 def _clusters(test: CrossCovariance, settings: NullSettings) -> Null:
@@ -93,13 +96,16 @@ def _clusters(test: CrossCovariance, settings: NullSettings) -> Null:
 
 def _series(test: CrossCovariance, settings: NullSettings) -> Null:
     enough_shifts = min(test.n, SHIFT_ROWS) * settings.level >= (2 if test.two_sample else 1)
+    if test.local:
+        return _within_stretches(test, settings)
     if not test.two_sample and not test.shrinkage:
         if enough_shifts and test.n <= SHIFT_ROWS:
             return shifts(test, settings)
-        rare = test.effective_rows(0) < _EFFECTIVE_ROWS and min(test.x.rare_rows, test.y.rare_rows) <= _RARE_ROWS
+        sparse = any(own.counts is not None and own.rare_rows <= _RARE_ROWS for own in (test.x, test.y))
+        rare = sparse and test.effective_rows(0) < _EFFECTIVE_ROWS
         if rare and test.n * settings.level >= 1 and test.loaded_cells() <= _LOADED_CELLS:
             return sparse_shifts(test.with_every_row(), settings)
-    if enough_shifts and series_blocks(test.units, settings.level)[1] > _LONG_MEMORY:
+    if enough_shifts and (series_blocks(test.units, settings.level)[1] > _LONG_MEMORY or wanders(test, settings)):
         return shifts(test, settings)
     if not enough_shifts:
         return _short_series(test, settings)
@@ -109,6 +115,15 @@ def _series(test: CrossCovariance, settings: NullSettings) -> Null:
         return shifts(test, settings)
     # Shifts alone favour the observed label when the series jumps where the tables meet.
     return LargestPvalue([shifts(test, settings), _flips(test, settings)])
+
+
+def _within_stretches(test: CrossCovariance, settings: NullSettings) -> Null:
+    """Shifts would take two spreads that grow together for a finding."""
+    flips = _flips(test, settings)
+    if len(test.x.features) < test.n or test.effective_rows(0) >= _EFFECTIVE_ROWS:
+        return flips
+    # Values that are rare in the table may be common in the same stretches, which only these permutations know.
+    return LargestPvalue([flips, stretch_permutations(test, settings)], flips.decide(settings.alpha).null)
 
 
 def _short_series(test: CrossCovariance, settings: NullSettings) -> Null:

@@ -1,6 +1,7 @@
 """The wild bootstrap: flip the signs of whole units' sums."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,7 @@ from kerneltest.data.columns import Array
 from kerneltest.data.streams import stream
 from kerneltest.errors import InputError
 from kerneltest.nulls.pvalues import Resampled
+from kerneltest.nulls.steps import with_steps
 from kerneltest.nulls.stopping import EXCEEDANCES, USUAL_RESAMPLES, resample
 from kerneltest.settings import NullSettings
 from kerneltest.statistics.subtest import Subtest, UnitSums
@@ -17,7 +19,7 @@ _NAMES = {"independent": "bootstrap", "series": "block-bootstrap", "clusters": "
 # Fewer blocks give a coarse null. More are short, and hide a slow wave under the noise.
 _FEWEST_BLOCKS, _MOST_BLOCKS = 12, 64
 # Blocks less correlated than the first count as independent. At the second, widening the null has to stop.
-_SLIGHT_CORRELATION, _MOST_CORRELATION = 0.1, 0.9
+_SLIGHT_CORRELATION, MOST_CORRELATION = 0.1, 0.9
 # With no cluster above this part of the rows, ten or more carry the statistic.
 _LARGEST_SHARE = 0.1
 # Flipped matrices formed at a time, for a statistic that needs them.
@@ -65,15 +67,29 @@ def series_blocks(units: UnitSums, level: float) -> tuple[Array, float]:
         # Centring biases the correlation by -1 / count.
         left = float(np.sum(sums[1:] * sums[:-1]) / total + 1 / count) if total else 0.0
         if (left < _SLIGHT_CORRELATION and count <= _MOST_BLOCKS) or count <= fewest:
-            return starts, float(np.clip(left, 0, _MOST_CORRELATION))
+            return starts, float(np.clip(left, 0, MOST_CORRELATION))
         count = max(count // 2, fewest)
 
 
-def sign_flips(test: Subtest, settings: NullSettings, inflation: float = 1.0) -> Resampled:
-    """`inflation` widens the null's variance."""
+def sign_flips(
+    test: Subtest,
+    settings: NullSettings,
+    inflation: float = 1.0,
+    steps: Sequence[Array] = (),
+    blocks: tuple[Array, float] | None = None,
+) -> Resampled:
+    """`inflation` widens the null's variance.
+
+    A series may bring the `steps` of x and y at its sampled rows, and `blocks` in place of `series_blocks`.
+    """
     if settings.rows == "clusters" and (weights := capped(test.units.rows) / test.units.rows).min() < 1:
         test = test.reweighted(weights)
-    parts, rows = test.units.parts, test.units.rows
+    null, parts, rows = Resampled.of(test, _NAMES[settings.rows]), test.units.parts, test.units.rows
+    if steps:
+        x, y = steps
+        members = (test.units.of_sample == unit for unit in range(len(rows)))
+        parts = [*parts, np.array([x[own].T @ y[own] / len(x) for own in members])]
+        null = with_steps(null, test.statistic, x, y)
     # Each unit's part in the plainest finding: in two tables, the smaller one's rows count for more.
     pulls = np.abs(test.units.y[0][:, 0]) if test.two_sample and settings.rows != "clusters" else rows
     needed = fewest_units(settings.level)
@@ -83,7 +99,7 @@ def sign_flips(test: Subtest, settings: NullSettings, inflation: float = 1.0) ->
             f"{needed} are needed. Use a finer --group or --time column. For a sampler's chains, add --rows series."
         )
     if settings.rows == "series":
-        starts, left = series_blocks(test.units, settings.level)
+        starts, left = blocks or series_blocks(test.units, settings.level)
         rows, pulls, *parts = (np.add.reduceat(values, starts) for values in (rows, pulls, *parts))
         # The variance of a sum whose terms' correlations fall off geometrically.
         inflation *= (1 + left) / (1 - left)
@@ -112,7 +128,6 @@ def sign_flips(test: Subtest, settings: NullSettings, inflation: float = 1.0) ->
         both = (np.vstack([part[..., 0], noise]) for part, noise in zip(parts, test.noise))
         return np.column_stack([flipped(part, np.hstack([signs, normals])) for part in both])
 
-    null = Resampled.of(test, _NAMES[settings.rows])
     if _least_pvalue(pulls, inflation, settings.seed) > settings.level:
         cause = "the rows hold too few independent stretches or clusters to show anything"
         null = replace(null, doubt=f"{cause} at level {settings.level:.3g}. Add rows, or raise --alpha.")

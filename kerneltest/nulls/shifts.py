@@ -8,14 +8,13 @@ from kerneltest.data.columns import Array
 from kerneltest.data.streams import stream
 from kerneltest.nulls.pvalues import Resampled
 from kerneltest.nulls.routes import ordered_route
+from kerneltest.nulls.steps import steps_of, with_steps
 from kerneltest.nulls.stopping import Draw, resample
 from kerneltest.settings import MAX_RESAMPLES, NullSettings
 from kerneltest.statistics.covariance import CrossCovariance
 
 # Shifts cost as much as permutations, which past this many rows is seconds.
 SHIFT_ROWS = 5000
-# Steps are noisy, so only the strongest features give theirs, for a fifth of the level.
-_STEP_FEATURES, _STEP_SHARE = 3, 0.2
 # A clock or a switch turns no more often than this, even in its features, and its steps say nothing. Shifts then
 # pass even a large effect.
 _FEW_TURNS, _PLAIN_EFFECT = 3, 0.25
@@ -68,25 +67,13 @@ def shifts(test: CrossCovariance, settings: NullSettings) -> Resampled:
     x, y = (marginal.features.take(thinning).all_rows() for marginal in (test.x, test.y))
     n, pairs, null = len(x[0]), list(test.pairs), Resampled.of(test, "shifts")
     if test.statistic.quadratic and not test.two_sample:
-        # Series that wander give few distinct shifts, but their steps from row to row give many.
-        for matrices in (x, y):
-            steps = np.diff(matrices[0][:, :_STEP_FEATURES], axis=0, prepend=matrices[0][:1, :_STEP_FEATURES])
-            matrices.append(steps - steps.mean(axis=0))
+        x, y = ([*matrices, steps_of(matrices[0])] for matrices in (x, y))
         pairs.append((len(x) - 1, len(y) - 1))
         turns = min(np.count_nonzero(np.diff(np.sign(own[own != 0]))) for own in (np.diff(m[0][:, 0]) for m in (x, y)))
         if turns <= _FEW_TURNS and test.effect() > _PLAIN_EFFECT:
             cause = "one variable hardly ever turns, so a series holds too few stretches to tell its pull from chance"
             null = replace(null, doubt=f"{cause}. If the other's noise has no memory, use --rows independent.")
-        value = float(np.sum((x[-1].T @ y[-1] / n) ** 2))
-        size = float(np.sum(x[-1] ** 2) * np.sum(y[-1] ** 2)) / n**2
-        null = replace(
-            null,
-            observed=np.append(null.observed, value),
-            draws=np.empty((0, len(pairs))),
-            weights=np.append(null.weights * (1 - _STEP_SHARE), _STEP_SHARE),
-            tolerance=np.append(null.tolerance, test.statistic.tolerance(value, size)),
-            reported_as=[*range(len(test.pairs)), 0],
-        )
+        null = with_steps(null, test.statistic, x[-1], y[-1])
     if test.two_sample:
         null = replace(null, swelling=np.array([_swelling(x[i]) for i, _ in pairs]))
     ring = _Ring(n, not test.two_sample, settings)

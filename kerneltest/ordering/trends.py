@@ -9,12 +9,14 @@ import numpy as np
 from numpy.polynomial import legendre
 from scipy.special import ndtri
 
-from kerneltest.data.columns import CATEGORY, NUMBER, Array, Column, Rows
+from kerneltest.data.columns import CATEGORY, KEY, NUMBER, Array, Column, Rows
 from kerneltest.data.dataset import Dataset
 from kerneltest.data.streams import row_uniforms
+from kerneltest.data.units import KeyRanges
 from kerneltest.features.coordinates import fingerprint
 from kerneltest.features.scaling import SmoothScores
 from kerneltest.ordering.notice import is_time
+from kerneltest.ordering.serial import leading_features
 
 # A slope of this many standard errors is a trend. Weaker ones add little to a test's statistic.
 _TREND_SIGMAS = 2.5
@@ -22,6 +24,12 @@ _TREND_SIGMAS = 2.5
 _BEND_SIGMAS, _MOST_DEGREE = 2.5, 11
 # With no more values than this, a curve subtracted from them would show through, so their shares are detrended.
 _FEW_VALUES = 12
+# A column's spread, labels or words have several features, so one of them must slope more plainly.
+_FEATURE_SIGMAS = 3.5
+# With fewer independent stretches for each term of its curve, what is left of a series has the shape of the next terms.
+_STRETCHES_A_TERM = 5
+# A column with this share of repeats lies on a grid. One value with that share would show a curve through, too.
+_REPEATED = 0.1
 
 
 def _sigmas(basis: Array, values: Array, fitted: int) -> Array:
@@ -34,53 +42,108 @@ def _sigmas(basis: Array, values: Array, fitted: int) -> Array:
     return np.abs(terms / np.sqrt(variance * (1 + alike) / (1 - alike))).max(axis=1)
 
 
+def _few_levels(column: Column) -> Array | None:
+    """Its values, if they are few. If one number is very common, the upper ends of bins, with one for that alone."""
+    if not (column.numeric or column.kind == CATEGORY):
+        return None
+    distinct, counts = np.unique(column.values, return_counts=True)
+    if len(distinct) <= _FEW_VALUES:
+        return distinct
+    if not column.numeric or counts.max() <= max(_REPEATED * len(column.values), _FEW_VALUES):
+        return None
+    ends = np.linspace(0, len(distinct) - 1, _FEW_VALUES).astype(int)[1:]
+    return distinct[np.union1d(ends, [max(counts.argmax() - 1, 0), counts.argmax()])]
+
+
+def _grid_step(values: Array) -> float:
+    distinct = np.unique(values)
+    return float(np.median(np.diff(distinct))) if len(distinct) < (1 - _REPEATED) * len(values) else 0.0
+
+
+def _off_the_grid(rows: Rows, name: str, step: float, seed: int) -> Array:
+    """A grid less a curve is a grid that slides in time, and two of them would keep in step."""
+    return rows[name].values + step * (row_uniforms(rows.position, seed, "grid", run=1) - 0.5)
+
+
+def _is_the_clock(column: Column, time: Array) -> bool:
+    if not (column.numeric and (is_time(column) or np.array_equal(column.values, time))):
+        return False
+    steps = np.diff(column.values)
+    return bool(steps.min() >= 0 or steps.max() <= 0)
+
+
 @dataclass(frozen=True)
 class Trend:
     name: str
     span: tuple[float, float]
     seed: int
     # Legendre coefficients in time: of the mean and the spread, or else of the share of rows up to each level.
-    curves: Array
+    # A trend that neither describes stays in the column, and is left to the statistic's centring.
+    curves: Array | None = None
     scores: SmoothScores | None = None
+    grid_step: float = 0.0
     levels: Array | None = None
+    # Whether the column changes in time even without its curves, in spread or shape.
+    lingers: bool = True
 
     @classmethod
     def fit(cls, sample: Rows, name: str) -> Self | None:
-        """None if the column has no trend, or is nothing else."""
-        present, seed = ~sample[name].missing(), fingerprint(sample, [name])
-        column, time = replace(sample[name], values=sample[name].values[present]), sample.key()[present]
-        if not (column.numeric or column.kind == CATEGORY) or len(np.unique(time)) < 2 * _MOST_DEGREE:
+        """None if the column has no trend, or is nothing else: a trend is then the very thing that was asked about."""
+        rows = Rows({own: sample[own] for own in (name, KEY) if own in sample.columns}, sample.position)
+        rows = rows.take(np.flatnonzero(~sample[name].missing()))
+        column, time = rows[name], rows.key()
+        if len(np.unique(time)) < 2 * _MOST_DEGREE or _is_the_clock(column, time):
             return None
-        steps = np.diff(column.values) if column.numeric else np.array([-1, 1])
-        if (is_time(column) or np.array_equal(column.values, time)) and (steps.min() >= 0 or steps.max() <= 0):
-            # The clock itself: a trend is then the very dependence that was asked about.
-            return None
-        span, levels = (float(time.min()), float(time.max())), np.unique(column.values)
-        coarse = len(levels) <= _FEW_VALUES
-        if len(levels) < 2 or not (coarse or column.numeric):
-            return None
-        scores = None if coarse else SmoothScores.fit(column.values)
-        values = scores(column.values)[:, None] if scores else (column.values[:, None] <= levels[:-1]) * 1.0
-        design = legendre.legvander(np.interp(time, span, (-1, 1)), _MOST_DEGREE)
+        trend = cls(name, (float(time.min()), float(time.max())), fingerprint(sample, [name]))
+        design = legendre.legvander(np.interp(time, trend.span, (-1, 1)), _MOST_DEGREE)
         basis = np.linalg.qr(design)[0]
-        if _sigmas(basis, values, 3)[1] < _TREND_SIGMAS:
+        (trend, values), long = trend._followed(rows), KeyRanges.within_a_trend(rows) is not None
+        if not values.size or _sigmas(basis, values, 3)[1] < _TREND_SIGMAS:
+            return trend if long and _sigmas(basis, leading_features(rows, name), 3)[1] >= _FEATURE_SIGMAS else None
+        if not (curved := trend._with_curves(design, _sigmas(basis, values, _MOST_DEGREE + 1), values)):
             return None
-        sigmas = _sigmas(basis, values, _MOST_DEGREE + 1)
+        return replace(curved, lingers=curved._lingers(rows, basis)) if long else curved
+
+    def _followed(self, rows: Rows) -> tuple[Self, Array]:
+        """What curves would be fitted to: a number's scores, whether each of a few levels is reached, or nothing."""
+        column = rows[self.name]
+        if (levels := _few_levels(column)) is not None:
+            return replace(self, levels=levels), (column.values[:, None] <= levels[:-1]) * 1.0
+        if not column.numeric:
+            return self, np.empty((len(rows), 0))
+        values = _off_the_grid(rows, self.name, step := _grid_step(column.values), self.seed)
+        scores = SmoothScores.fit(values)
+        return replace(self, scores=scores, grid_step=step), scores(values)[:, None]
+
+    def _with_curves(self, design: Array, sigmas: Array, values: Array) -> Self | None:
         # Up to the first two terms in a row that are not plain, as an S has only odd terms.
         degree = next(d for d in range(1, _MOST_DEGREE + 1) if not (sigmas[d + 1 : d + 3] > _BEND_SIGMAS).any())
         curves = np.linalg.lstsq(design[:, : degree + 1], values, rcond=None)[0]
-        if coarse:
-            return cls(name, span, seed, curves, levels=levels)
+        if not self.scores:
+            return replace(self, curves=curves)
         sizes = np.abs(values - design[:, : degree + 1] @ curves)
         spread = np.linalg.lstsq(design[:, :2], sizes, rcond=None)[0]
         curves = np.hstack([curves, np.pad(spread, ((0, degree - 1), (0, 0)))])
-        return cls(name, span, seed, curves, scores) if sizes.mean() > 1e-6 else None
+        return replace(self, curves=curves) if sizes.mean() > 1e-6 else None
+
+    def _lingers(self, rows: Rows, basis: Array) -> bool:
+        assert self.curves is not None
+        rest = self(rows)
+        alike = np.corrcoef(rest.values[1:], rest.values[:-1])[0, 1]
+        if len(rows) * (1 - alike) < _STRETCHES_A_TERM * len(self.curves) * (1 + alike):
+            return True
+        features = leading_features(Rows({self.name: rest}, rows.position), self.name)
+        return bool(_sigmas(basis, features, _MOST_DEGREE + 1)[1:].max() >= _FEATURE_SIGMAS)
 
     def __call__(self, rows: Rows) -> Column:
-        column, curves = rows[self.name], legendre.legval(np.interp(rows.key(), self.span, (-1, 1)), self.curves)
+        column = rows[self.name]
+        if self.curves is None:
+            return column
+        curves = legendre.legval(np.interp(rows.key(), self.span, (-1, 1)), self.curves)
         if self.scores:
+            scores = self.scores(_off_the_grid(rows, self.name, self.grid_step, self.seed))
             # A spread that grows with the trend is shared too. Its line is kept clear of zero.
-            values = (self.scores(column.values) - curves[0]) / np.maximum(curves[1], self.curves[0, 1] / 5)
+            values = (scores - curves[0]) / np.maximum(curves[1], self.curves[0, 1] / 5)
         else:
             # A random place inside the level's share at that time, which is uniform at all times.
             edges = np.pad(np.sort(np.clip(curves, 0, 1), axis=0), ((1, 1), (0, 0)), constant_values=(0, 1))
@@ -89,6 +152,12 @@ class Trend:
             place = low + (high - low) * row_uniforms(rows.position, self.seed, "trend", run=1)
             values = np.where(column.missing(), np.nan, ndtri(np.clip(place, 1e-6, 1 - 1e-6)))
         return Column(self.name, NUMBER, values)
+
+
+def still_trending(data: Dataset, variables: Sequence[Sequence[Trend | None]]) -> Dataset:
+    """Marked if two variables keep some of their trends. A large table shows what its sample cannot."""
+    kept = sum(any(trend and (trend.lingers or not data.whole) for trend in own) for own in variables)
+    return replace(data, trending=kept >= 2)
 
 
 def _removed(trends: Sequence[Trend], rows: Rows) -> Rows:
@@ -101,4 +170,4 @@ def without_trends(data: Dataset, variables: Sequence[Sequence[str]]) -> tuple[D
     trends = [trend for own in found for trend in own]
     if sum(map(bool, found)) < 2:
         return data, []
-    return data.changed(partial(_removed, trends)), [trend.name for trend in trends]
+    return still_trending(data.changed(partial(_removed, trends)), found), [trend.name for trend in trends]

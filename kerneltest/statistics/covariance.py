@@ -62,6 +62,8 @@ class CrossCovariance(Subtest):
     shrinkage: float | None = None
     # Each row's level, if the regression only took out the levels' means.
     strata: Array | None = None
+    # Whether the features were centred in each unit, so that only rows close in time are compared.
+    local: bool = False
 
     def effect(self) -> float:
         """HSIC(x,y) / sqrt(HSIC(x,x) HSIC(y,y)), each less its mean under permutation; the largest scale's."""
@@ -132,8 +134,11 @@ def measure(
     `known` are the sums, if the caller has made that pass: by unit, unless the null is one for independent rows.
     """
     sampled = encode(data.sample)
+    stretches = KeyRanges.within_a_trend(data.sample) if data.trending else None
+    units, local = units or stretches, stretches is not None
+    centred = _centred_in_each_unit if local else _centred
     # A null asks for sums by unit when it needs them, but a large table is spared a second pass.
-    in_units = (null.rows != "independent" or null.null == "bootstrap" or units_needed) and not data.whole
+    in_units = local or ((null.rows != "independent" or null.null == "bootstrap" or units_needed) and not data.whole)
 
     @cache
     def summed(by_unit: bool) -> Moments:
@@ -160,7 +165,7 @@ def measure(
         hypothesis = hypotheses[number]
         x, y = marginals[hypothesis.x], marginals[hypothesis.y]
         statistic = hypothesis.statistic.bound_to(x, y)
-        matrices = [part.sum(axis=0) for part in _centred(moments, number, hypothesis, sampled).parts]
+        matrices = [part.sum(axis=0) for part in centred(moments, number, hypothesis, sampled).parts]
         observed = np.array([statistic.value(matrix[None])[0] for matrix in matrices])
         sizes = (x.trace(i) * y.trace(j) for i, j in hypothesis.pairs)
         return CrossCovariance(
@@ -173,8 +178,9 @@ def measure(
             y=y,
             pairs=hypothesis.pairs,
             matrices=matrices,
-            sum_units=lambda: replace(_centred(summed(True), number, hypothesis, sampled), of_sample=sample_units()),
+            sum_units=lambda: replace(centred(summed(True), number, hypothesis, sampled), of_sample=sample_units()),
             two_sample=hypothesis.two_sample,
+            local=local,
             load_rows=None if data.whole else lambda: (every_row()[hypothesis.x], every_row()[hypothesis.y]),
         )
 
@@ -227,11 +233,26 @@ def _operands(x: Features, y: Features) -> tuple[Sequence[Array], Sequence[Array
     return x.all_rows(), y.all_rows()
 
 
-def _centred(moments: Moments, number: int, hypothesis: Hypothesis, variables: Sequence[Features]) -> UnitSums:
+def _uncentred(moments: Moments, number: int, hypothesis: Hypothesis, variables: Sequence[Features]) -> UnitSums:
     rows = moments.by_unit("rows")
     x, y = (variables[index].split(moments.by_unit("total", index)) for index in (hypothesis.x, hypothesis.y))
     parts = [moments.by_unit("cross", number, i, j) / rows.sum() for i, j in hypothesis.pairs]
-    return _about_the_mean(UnitSums(parts, rows, x, y), hypothesis.pairs, hypothesis.statistic, np.ones(len(rows)))
+    return UnitSums(parts, rows, x, y)
+
+
+def _centred(moments: Moments, number: int, hypothesis: Hypothesis, variables: Sequence[Features]) -> UnitSums:
+    units = _uncentred(moments, number, hypothesis, variables)
+    return _about_the_mean(units, hypothesis.pairs, hypothesis.statistic, np.ones(len(units.rows)))
+
+
+def _centred_in_each_unit(
+    moments: Moments, number: int, hypothesis: Hypothesis, variables: Sequence[Features]
+) -> UnitSums:
+    units, parts = _uncentred(moments, number, hypothesis, variables), []
+    for part, (i, j) in zip(units.parts, hypothesis.pairs):
+        totals = zip(units.x[i] / units.rows[:, None], units.y[j] / units.rows.sum())
+        parts.append(part - np.concatenate([hypothesis.statistic.cross(x[None], y[None, None]) for x, y in totals]))
+    return replace(units, parts=parts)
 
 
 def _about_the_mean(units: UnitSums, pairs: Sequence[Pair], statistic: Statistic, weights: Array) -> UnitSums:

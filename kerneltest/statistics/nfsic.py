@@ -59,6 +59,10 @@ class Nfsic(Statistic):
     # 1 / (the rows that carry the sparsest location).
     sparsity: float = 0.0
 
+    @property
+    def compared(self) -> slice:
+        return slice(self.locations)
+
     def cross(self, left: Array, right: Array) -> Array:
         return np.einsum("ir,ibr->br", left, right)
 

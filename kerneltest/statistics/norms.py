@@ -16,6 +16,13 @@ class Statistic:
 
     # Whether it is a squared norm, which has a dense form and a chi-square limit.
     quadratic: ClassVar[bool] = False
+    # It grows as this power of the cross-covariance.
+    degree: ClassVar[int] = 2
+
+    @property
+    def compared(self) -> slice:
+        """The features whose covariance is tested."""
+        return slice(None)
 
     def cross(self, left: Array, right: Array) -> Array:
         """Sums of products over rows: (rows, r) and (rows, batch, s) give (batch, r, s)."""
@@ -70,6 +77,8 @@ class SquaredNorm(Statistic):
 
 class TopSingularValue(Statistic):
     """COCO, and on whitened features the largest canonical correlation."""
+
+    degree = 1
 
     def value(self, cross: Array) -> Array:
         short = cross if cross.shape[1] <= cross.shape[2] else cross.swapaxes(1, 2)

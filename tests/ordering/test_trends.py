@@ -20,6 +20,43 @@ def test_a_shared_trend_is_no_dependence(name):
     assert_valid(lambda rng: indep(SERIES[name](rng), SERIES[name](rng), rows="series", resamples=19, rank=6).pvalue)
 
 
+LONG = np.linspace(0, 1, 6000)
+# No curve takes these out, and so many rows show what it leaves.
+LONG_SERIES = {
+    "growth under steady noise": lambda rng: np.exp(4 * LONG) + rng.standard_normal(6000),
+    "a growing spread": lambda rng: np.exp(3 * LONG) * rng.standard_normal(6000),
+    "rounded": lambda rng: np.round(12 * LONG + 0.6 * rng.standard_normal(6000)),
+    "capped": lambda rng: np.minimum(3 * LONG + rng.standard_normal(6000), 2.5),
+    "many labels": lambda rng: np.char.add("k", (15 * LONG + 2 * rng.standard_normal(6000)).astype(int).astype(str)),
+}
+
+
+@pytest.mark.parametrize("name", LONG_SERIES)
+def test_a_trend_in_shape_is_no_dependence(name):
+    draw, generators = LONG_SERIES[name], map(np.random.default_rng, range(8))
+    results = [indep(draw(rng), draw(rng), rows="series", resamples=99, rank=12) for rng in generators]
+    # At a true level of 0.05, four of eight happen once in 2500 times.
+    assert sum(result.reject for result in results) < 4
+    assert np.median([result.effect for result in results]) < 0.001
+
+
+@pytest.mark.parametrize("rows", [1000, 25_000])
+@pytest.mark.parametrize("test", [indep, fsic, lambda *pair, **more: scan(more.pop("data"), *pair, **more)[0]])
+def test_dependence_shows_under_a_growing_spread(rng, test, rows):
+    noise, growth = rng.standard_normal((rows, 2)), np.exp(np.linspace(0, 3, rows))[:, None]
+    assert test("a", "b", data=pd.DataFrame(noise * growth, columns=["a", "b"]), rows="series").effect < 0.05
+    noise[:, 1] += noise[:, 0]
+    assert test("a", "b", data=pd.DataFrame(noise * growth, columns=["a", "b"]), rows="series").reject
+
+
+def test_centring_in_stretches_against_the_textbook(rng):
+    x, y = rng.standard_normal((2, 400)) * np.exp(np.linspace(0, 3, 400))
+    found = indep(x, y + x / 3, rows="series", kernel="linear", scale="none", method="coco")
+    stretches = [own.reshape(20, 20) for own in (x, y + x / 3)]
+    covariance = np.mean([np.cov(*pair, ddof=0)[0, 1] for pair in zip(*stretches)])
+    assert found.statistic == pytest.approx(abs(covariance))
+
+
 @pytest.mark.parametrize(
     "run",
     [

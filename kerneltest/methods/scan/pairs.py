@@ -19,7 +19,7 @@ from kerneltest.methods.scan.columns import Encoded, rows_with
 from kerneltest.methods.scan.screen import Pair
 from kerneltest.nulls.family import decide
 from kerneltest.nulls.pvalues import Decision
-from kerneltest.ordering.trends import without_trends
+from kerneltest.ordering.trends import still_trending, without_trends
 from kerneltest.settings import FeatureSettings, NullSettings
 from kerneltest.statistics.covariance import Hypothesis, add_features, encode_each, measure
 
@@ -83,6 +83,7 @@ def each_alone(data: Dataset, pairs: Sequence[Sequence[Encoded]], nulls: Sequenc
         sums = [None] * len(some) if data.whole else data.sum(partial(_sum_pairs, some, units), "Summing").moments
         for columns, moments, null in zip(some, sums, nulls[start:]):
             own = rows_with(data, [column.name for column in columns], seed=null.seed)
+            own = still_trending(own, [[column.trend] for column in columns])
             known: dict[str, Any] = {} if own.whole else {"units": units, "known": moments}
             (test,) = measure(own, partial(encode_each, columns), [_hypothesis(columns)], null, **known)
             decision = decide(test, null)

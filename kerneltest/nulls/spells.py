@@ -1,0 +1,95 @@
+"""Values that come in spells: a few clusters, or a few stretches of a series, however many rows those hold.
+
+Two such values may never meet by chance. Every unit that has one of them then pulls the same way, and sign flips,
+which know only the pulls that occurred, see a finding. The margins say how far the pulls could have varied.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kerneltest.data.columns import Array
+from kerneltest.data.units import UNITS
+from kerneltest.nulls.flips import capped
+from kerneltest.nulls.limit import limit
+from kerneltest.nulls.pvalues import Decision, Null
+from kerneltest.nulls.shifts import SHIFT_ROWS
+from kerneltest.settings import NullSettings
+from kerneltest.statistics.covariance import CrossCovariance
+
+# With this many meetings to be expected, sign flips see enough of them.
+_MEETINGS = 20
+# Shorter spells are as good as separate rows.
+_SPELL_ROWS = 1.5
+
+
+@dataclass(frozen=True)
+class _Widened(Null):
+    """`narrow` was given each scale's statistic divided by its factor."""
+
+    narrow: Null
+    factors: Array
+
+    def decide(self, alpha: float) -> Decision:
+        found = self.narrow.decide(alpha)
+        factor = float(self.factors[found.scale])
+        statistic, threshold, draws = factor * found.statistic, factor * found.threshold, factor * found.draws
+        return replace(found, statistic=statistic, threshold=threshold, draws=draws).agreeing(alpha)
+
+
+def _unit_means(test: CrossCovariance, scale: int) -> list[Array]:
+    """Of x and of y, in units in which a row's features have a total variance of 1."""
+    sides, compared = zip((test.x, test.y), (test.units.x, test.units.y), test.pairs[scale]), test.statistic.compared
+    return [
+        totals[index][:, compared] / test.units.rows[:, None] / np.sqrt(own.variances[index][compared].sum() or 1)
+        for own, totals, index in sides
+    ]
+
+
+def _of_clusters(test: CrossCovariance, scale: int) -> float:
+    rows, shares = test.units.rows, capped(test.units.rows) / capped(test.units.rows).sum()
+    own = [shares**2 @ np.sum((means - shares @ means) ** 2, axis=1) for means in _unit_means(test, scale)]
+    least, most = np.sum(shares**2 / rows), np.sum(shares**2)
+    x, y = np.clip(own, least, most)
+    # Correlations within a cluster multiply. Where units hold several, the product has no more than either factor.
+    single = len(rows) < UNITS and most > least
+    return float(test.n * (least + (x - least) * (y - least) / (most - least) if single else min(x, y)))
+
+
+def _of_a_series(test: CrossCovariance, scale: int) -> float:
+    both, count = _unit_means(test, scale), len(test.units.rows)
+    # Spells shorter than a unit show in the differences between neighbours, and longer ones by Bartlett's formula.
+    short = min(np.mean(np.sum(np.diff(means, axis=0) ** 2, axis=1)) / 2 for means in both)
+    x, y = (np.array([np.vdot(means[lag:], means[: count - lag]) / count for lag in range(count)]) for means in both)
+    long = 0 if test.local else 2 * x @ y - x[0] * y[0]
+    return max(float(test.n / count * max(short, long)), 1.0)
+
+
+def _design_effect(test: CrossCovariance, scale: int, settings: NullSettings) -> float:
+    """How many times more the cross-covariance would vary under the null than that of separate rows."""
+    return _of_clusters(test, scale) if settings.rows == "clusters" else _of_a_series(test, scale)
+
+
+def seldom_meet(test: CrossCovariance, settings: NullSettings) -> bool:
+    if test.two_sample or settings.rows == "independent" or (settings.rows == "series" and test.n <= SHIFT_ROWS):
+        return False
+    effect = _design_effect(test, 0, settings)
+    return effect > _SPELL_ROWS and test.effective_rows(0) < _MEETINGS * effect
+
+
+def wanders(test: CrossCovariance, settings: NullSettings) -> bool:
+    """Whether a series has so few spells because they outlast its units. Thinning its rows then costs little."""
+    return seldom_meet(test, settings) and _of_a_series(test, 0) > test.n / len(test.units.rows)
+
+
+def limit_of_spells(test: CrossCovariance, scales: list[int], settings: NullSettings) -> Null:
+    """The limit for separate rows, widened. It guards against values that meet too seldom, as flips do the opposite."""
+    rows, statistic = test.units.rows, test.statistic
+    weighed = test.reweighted(capped(rows) / rows) if settings.rows == "clusters" else test
+    # A statistic that divides by the variance it observes is given the one under independence.
+    crosses = (part.sum(axis=0) for part in weighed.units.parts)
+    plain = np.array([statistic.flipped_value(cross[None], np.zeros_like(cross))[0] for cross in crosses])
+    effects = np.array([_design_effect(test, scale, settings) for scale in range(len(test.pairs))])
+    reduced = plain / effects ** (statistic.degree / 2)
+    factors = np.divide(weighed.observed, reduced, out=np.ones(len(reduced)), where=reduced > 0)
+    return _Widened(limit(replace(test, observed=reduced, allowance=0), scales, settings), factors)
