@@ -48,6 +48,13 @@ LARGE_PAIRS = {
     "normal, n = 100,000": lambda rng: rng.standard_normal((2, 100_000)),
     "two 0.1% flags, n = 100,000": lambda rng: (flags(rng, 100_000, 0.001), flags(rng, 100_000, 0.001)),
 }
+# From noise, and time that runs from 0 to 1.
+TRENDS = {
+    "growth under steady noise": lambda noise, time: np.exp(4 * time) + noise,
+    "a growing spread": lambda noise, time: (1 + 3 * time) * noise,
+    "rounded, on a line": lambda noise, time: np.round(12 * time + noise),
+    "30 labels that drift": lambda noise, time: pd.Categorical(np.digitize(2 * time + noise, np.linspace(-1, 3, 29))),
+}
 FAMILIES = {
     "normal(mean=1,sd=2)": lambda rng, n: rng.normal(1, 2, n),
     "t(df=5,loc=0,scale=1)": lambda rng, n: rng.standard_t(5, n),
@@ -82,6 +89,15 @@ def _series(count, n, rng, **keywords):
 def _clusters(count, rng):
     columns, group = clustered(rng, 300, count)
     return plain(*columns, group=group)
+
+
+def _trending(show, n, rng):
+    return plain(*(show(autoregressive(rng, n, 0.5), np.linspace(0, 1, n)) for _ in range(2)), rows="series")
+
+
+def _flagged_clusters(rng):
+    group = np.repeat(np.arange(400), 20)
+    return plain(*(flags(rng, 400, 0.03)[group] for _ in range(2)), group=group)
 
 
 def _sample(draw, n, model, rng):
@@ -210,6 +226,15 @@ def cases():
     found["indep: two series with one straight trend, n = 200"] = Case(
         lambda rng: plain(*(np.linspace(0, 4, 200) + rng.standard_normal((2, 200))), rows="series"), kerneltest.indep
     )
+    for label, show in TRENDS.items():
+        found[f"indep: two series, {label}, n = 30,000"] = Case(partial(_trending, show, 30_000), kerneltest.indep, 300)
+        found[f"fsic: two series, {label}, n = 3000"] = Case(partial(_trending, show, 3000), kerneltest.fsic)
+    for name, test in (("indep", kerneltest.indep), ("fsic", kerneltest.fsic)):
+        for n, repeats in ((300, 1000), (15_000, 300)):
+            found[f"{name}: two series, random walks, n = {n:,}"] = Case(
+                lambda rng, n=n: plain(*rng.standard_normal((2, n)).cumsum(axis=1), rows="series"), test, repeats
+            )
+    found["indep: two 3% flags of 400 whole clusters, --group"] = Case(_flagged_clusters, kerneltest.indep)
     for spec, draw in FAMILIES.items():
         family = spec.partition("(")[0]
         found[f"gof: {family}, fixed, n = 300"] = Case(partial(_sample, draw, 300, spec), kerneltest.gof)

@@ -106,7 +106,10 @@ def _series(test: CrossCovariance, settings: NullSettings) -> Null:
         if rare and test.n * settings.level >= 1 and test.loaded_cells() <= _LOADED_CELLS:
             return sparse_shifts(test.with_every_row(), settings)
     if enough_shifts and (series_blocks(test.units, settings.level)[1] > _LONG_MEMORY or wanders(test, settings)):
-        return shifts(test, settings)
+        if test.two_sample or not test.shrinkage:
+            return shifts(test, settings)
+        # Shifts part residuals from the conditioners, which set the spread of both.
+        return LargestPvalue([shifts(test, settings), _flips(test, settings)])
     if not enough_shifts:
         return _short_series(test, settings)
     if not (test.shared and test.x.complete):
