@@ -95,6 +95,13 @@ def _trending(show, n, rng):
     return plain(*(show(autoregressive(rng, n, 0.5), np.linspace(0, 1, n)) for _ in range(2)), rows="series")
 
 
+def _confounded_in_time(step, n, rng):
+    time = np.linspace(0, 3, n)
+    z = time + autoregressive(rng, n, 0.5)
+    z = np.round(z / step) * step if step else z
+    return plain(*(z**2 + time + autoregressive(rng, n, 0.5) for _ in range(2)), z, rows="series")
+
+
 def _flagged_clusters(rng):
     group = np.repeat(np.arange(400), 20)
     return plain(*(flags(rng, 400, 0.03)[group] for _ in range(2)), group=group)
@@ -234,6 +241,10 @@ def cases():
             found[f"{name}: two series, random walks, n = {n:,}"] = Case(
                 lambda rng, n=n: plain(*rng.standard_normal((2, n)).cumsum(axis=1), rows="series"), test, repeats
             )
+    for label, step, n, repeats in (("a number", 0, 500, 300), ("about 30 values", 0.25, 2000, 1000)):
+        found[f"indep --given: three series with trends, given {label}, n = {n}"] = Case(
+            partial(_confounded_in_time, step, n), kerneltest.indep, repeats
+        )
     found["indep: two 3% flags of 400 whole clusters, --group"] = Case(_flagged_clusters, kerneltest.indep)
     for spec, draw in FAMILIES.items():
         family = spec.partition("(")[0]

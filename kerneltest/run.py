@@ -100,7 +100,8 @@ def _on_rows(request: Request, method: Callable[..., Any], loaded: Mapping[str, 
         return method()
     tables = [value for value in loaded.values() if isinstance(value, Dataset)]
     tested = [names for key, names in loaded.items() if request.command.tests(key)]
-    return in_each_way(lambda data, null: method(data=data, null=null), tables, tested, request.null)
+    conditional = bool(loaded.get("given"))
+    return in_each_way(lambda data, null: method(data=data, null=null), tables, tested, request.null, None, conditional)
 
 
 def run_on(request: Request, sources: Sequence[Source]) -> Outcome:

@@ -12,6 +12,8 @@ Array = NDArray[Any]
 NUMBER, DATE, CATEGORY, TEXT, EMBEDDING, CLUSTER = "number", "date", "category", "text", "embedding", "cluster"
 # Helper columns have names that no header can spell.
 KEY, SOURCE = "\0key", "\0source"
+# The time, where a conditional test of series with trends takes it for one more conditioner.
+CLOCK = "\0clock"
 
 
 def folded(name: str) -> str:

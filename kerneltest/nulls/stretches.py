@@ -24,7 +24,7 @@ def _persistence(test: CrossCovariance) -> float:
         slopes = np.diff(means, axis=0)
         within = marginal.variances[scale][compared].sum() - rows @ np.sum(means**2, axis=1) / test.n
         # A line that rises by d over a stretch has the variance d² / 12 in it.
-        lasting = np.vdot(slopes[1:], slopes[:-1]) / (len(slopes) - 1) / 12
+        lasting = np.vdot(slopes[1:], slopes[:-1]) / max(len(slopes) - 1, 1) / 12
         product *= float(np.clip(lasting / max(within, 1e-300), 0, 1))
     return min(product, MOST_CORRELATION)
 

@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import Self
 
 import numpy as np
 from numpy.polynomial import legendre
 from scipy.special import ndtri
 
-from kerneltest.data.columns import CATEGORY, KEY, NUMBER, Array, Column, Rows
+from kerneltest.data.columns import CATEGORY, CLOCK, KEY, NUMBER, Array, Column, Rows
 from kerneltest.data.dataset import Dataset
 from kerneltest.data.streams import row_uniforms
-from kerneltest.data.units import KeyRanges
 from kerneltest.features.coordinates import fingerprint
 from kerneltest.features.scaling import SmoothScores
 from kerneltest.ordering.notice import is_time
@@ -24,10 +24,14 @@ _TREND_SIGMAS = 2.5
 _BEND_SIGMAS, _MOST_DEGREE = 2.5, 11
 # With no more values than this, a curve subtracted from them would show through, so their shares are detrended.
 _FEW_VALUES = 12
+# A series with fewer rows or time points cannot show what a curve leaves, and has too few to compare within stretches.
+_LONG_ROWS, _LONG_TIMES = 160, 32
 # A column's spread, labels or words have several features, so one of them must slope more plainly.
 _FEATURE_SIGMAS = 3.5
 # With fewer independent stretches for each term of its curve, what is left of a series has the shape of the next terms.
 _STRETCHES_A_TERM = 5
+# Random places add noise, so a few values get them only if their trend has this share of their variance.
+_STEEP = 0.6
 # A column with this share of repeats lies on a grid. One value with that share would show a curve through, too.
 _REPEATED = 0.1
 
@@ -92,17 +96,19 @@ class Trend:
         rows = Rows({own: sample[own] for own in (name, KEY) if own in sample.columns}, sample.position)
         rows = rows.take(np.flatnonzero(~sample[name].missing()))
         column, time = rows[name], rows.key()
-        if len(np.unique(time)) < 2 * _MOST_DEGREE or _is_the_clock(column, time):
+        if (times := len(np.unique(time))) < 2 * _MOST_DEGREE or _is_the_clock(column, time):
             return None
         trend = cls(name, (float(time.min()), float(time.max())), fingerprint(sample, [name]))
         design = legendre.legvander(np.interp(time, trend.span, (-1, 1)), _MOST_DEGREE)
-        basis = np.linalg.qr(design)[0]
-        (trend, values), long = trend._followed(rows), KeyRanges.within_a_trend(rows) is not None
+        basis, long = np.linalg.qr(design)[0], len(rows) >= _LONG_ROWS and times >= _LONG_TIMES
+        trend, values = trend._followed(rows)
         if not values.size or _sigmas(basis, values, 3)[1] < _TREND_SIGMAS:
             return trend if long and _sigmas(basis, leading_features(rows, name), 3)[1] >= _FEATURE_SIGMAS else None
-        if not (curved := trend._with_curves(design, _sigmas(basis, values, _MOST_DEGREE + 1), values)):
-            return None
-        return replace(curved, lingers=curved._lingers(rows, basis)) if long else curved
+        explained = np.sum((basis.T @ values)[1:] ** 2) / np.sum((values - values.mean(axis=0)) ** 2)
+        if long and trend.levels is not None and explained < _STEEP:
+            return trend
+        curved = trend._with_curves(design, _sigmas(basis, values, _MOST_DEGREE + 1), values)
+        return curved and replace(curved, lingers=long and curved._lingers(rows, basis))
 
     def _followed(self, rows: Rows) -> tuple[Self, Array]:
         """What curves would be fitted to: a number's scores, whether each of a few levels is reached, or nothing."""
@@ -155,19 +161,27 @@ class Trend:
 
 
 def still_trending(data: Dataset, variables: Sequence[Sequence[Trend | None]]) -> Dataset:
-    """Marked if two variables keep some of their trends. A large table shows what its sample cannot."""
+    """Marked if one variable keeps all of its trend, or two keep some. A large table shows more than its sample."""
     kept = sum(any(trend and (trend.lingers or not data.whole) for trend in own) for own in variables)
-    return replace(data, trending=kept >= 2)
+    return replace(data, trending=kept >= 2 or any(trend and trend.curves is None for trend in chain(*variables)))
 
 
 def _removed(trends: Sequence[Trend], rows: Rows) -> Rows:
     return Rows(rows.columns | {trend.name: trend(rows) for trend in trends}, rows.position)
 
 
-def without_trends(data: Dataset, variables: Sequence[Sequence[str]]) -> tuple[Dataset, list[str]]:
-    """The table, and the columns that changed. A trend misleads only if two variables have one."""
+def _with_clock(rows: Rows) -> Rows:
+    return Rows(rows.columns | {CLOCK: Column(CLOCK, NUMBER, rows.key().astype(float))}, rows.position)
+
+
+def without_trends(data: Dataset, variables: Sequence[Sequence[str]], conditional: bool) -> tuple[Dataset, list[str]]:
+    """The table, and the columns that have a trend. A trend misleads only if two variables have one.
+
+    Conditioners may be what causes it, so a `conditional` test has to regress on them and the time at once.
+    """
     found = [[trend for name in variable if (trend := Trend.fit(data.sample, name))] for variable in variables]
     trends = [trend for own in found for trend in own]
     if sum(map(bool, found)) < 2:
         return data, []
-    return still_trending(data.changed(partial(_removed, trends)), found), [trend.name for trend in trends]
+    changed = data.changed(_with_clock if conditional else partial(_removed, trends))
+    return still_trending(changed, found), [trend.name for trend in trends]

@@ -44,12 +44,14 @@ def in_each_way(
     variables: Sequence[Sequence[str]],
     null: NullSettings,
     order: Order | None = None,
+    conditional: bool = False,
 ) -> Result:
     """`test` is given the first table, perhaps detrended, with settings that say how its rows relate."""
     order, results = order or read_order([OrderReader(table) for table in tables], variables, null), {}
     notes = [order.note] if order.note and order.ways != EITHER else []
     for rows in order.ways:
-        data, changed = without_trends(tables[0], variables) if rows == "series" and variables[1:] else (tables[0], [])
+        paired = rows == "series" and variables[1:]
+        data, changed = without_trends(tables[0], variables, conditional) if paired else (tables[0], [])
         result = test(data, taken_as(rows, null))
         kinds = {name: tables[0].sample[name].kind for name in changed}
         results[rows] = replace(result, settings=result.settings | {"kinds": result.settings["kinds"] | kinds})

@@ -134,8 +134,8 @@ def measure(
     `known` are the sums, if the caller has made that pass: by unit, unless the null is one for independent rows.
     """
     sampled = encode(data.sample)
-    stretches = KeyRanges.within_a_trend(data.sample) if data.trending else None
-    units, local = units or stretches, stretches is not None
+    local = data.trending
+    units = units or (KeyRanges.within_a_trend(data.sample) if local else None)
     centred = _centred_in_each_unit if local else _centred
     # A null asks for sums by unit when it needs them, but a large table is spared a second pass.
     in_units = local or ((null.rows != "independent" or null.null == "bootstrap" or units_needed) and not data.whole)

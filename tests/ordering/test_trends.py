@@ -90,3 +90,35 @@ def test_a_trend_is_dependence_on_the_time_itself(rng):
     assert indep("day", "sales", data=table).reject and scan(table)[0].reject
     assert indep("day", "sales", data=table, time="day").verdict != "not-rejected"
     assert "pvalue_by_rows" in indep("day", "sales", data=table.assign(sales=autoregressive(rng, 120))).details
+
+
+def confounded_in_time(rng, levels, shared=0.0, n=600):
+    """z rises and drives x and y, which also rise on their own."""
+    time, noise = np.linspace(0, 1, n), rng.standard_normal((3, n))
+    z = 3 * time + noise[2]
+    z = np.round(z * levels / 8) * 8 / levels if levels else z
+    x, y = z**2 + 3 * time + [noise[0], noise[1] + shared * noise[0]]
+    return pd.DataFrame({"x": x, "y": y, "z": pd.Categorical(z) if levels else z})
+
+
+@pytest.mark.parametrize("levels", [0, 4, 40, 400])
+def test_a_conditioner_that_has_a_trend(rng, levels):
+    def run(shared):
+        table = confounded_in_time(rng, levels, shared)
+        return indep("x", "y", "z", data=table, rows="series"), scan(table, "x", "y", given="z", rows="series")[0]
+
+    assert all(result.effect < 0.02 and result.pvalue > 0.005 for result in run(0.0))
+    assert all(result.reject for result in run(1.0))
+
+
+def test_the_level_for_many_levels_that_have_a_trend():
+    assert_valid(
+        lambda rng: indep("x", "y", "z", data=confounded_in_time(rng, 40, n=200), rows="series", resamples=19).pvalue
+    )
+
+
+@pytest.mark.parametrize("show", [np.positive, np.exp])
+def test_levels_and_a_trend_that_add_or_multiply_in_a_large_table(rng, show):
+    table = confounded_in_time(rng, 40, n=21_000)
+    table[["x", "y"]] = show(table[["x", "y"]] / 3)
+    assert indep("x", "y", "z", data=table, rows="series").effect < 0.001

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from kerneltest.data.columns import CATEGORY, NUMBER, Array, Column, Rows
+from kerneltest.data.columns import CATEGORY, CLOCK, NUMBER, Array, Column, Rows
 from kerneltest.data.dataset import Dataset
 from kerneltest.data.moments import Units
 from kerneltest.data.units import KeyRanges
@@ -17,7 +17,8 @@ from kerneltest.features.fitting import fit_encoder
 from kerneltest.features.lowrank import row_products
 from kerneltest.methods.indep.levels import MOST_LEVELS, LevelMeans, count_levels
 from kerneltest.methods.indep.regression import Regression
-from kerneltest.methods.indep.tuning import Tuner
+from kerneltest.methods.indep.timed import LevelsAndTime
+from kerneltest.methods.indep.tuning import Tuner, most_levels
 from kerneltest.nulls.family import decide
 from kerneltest.nulls.pvalues import Decision
 from kerneltest.settings import FeatureSettings, NullSettings
@@ -37,10 +38,13 @@ _PERMUTED_ROWS = 1000
 FEWEST_ROWS = 20
 # A number with more values than this is better served by a curve than by their means.
 _MOST_VALUES = 200
+# Up to this many levels, a kernel regression can give each a trend of its own. More share one.
+_TIMED_LEVELS = 20
 # The first search for rules finds those behind the mean, and the next those behind whatever then stands out.
 _SEARCHES = 3
 # In standard deviations.
 _EXACT = 1e-6
+_Model = Regression | LevelMeans | LevelsAndTime
 
 
 def _numbers(coordinates: Coordinates, rows: Rows) -> Array:
@@ -79,7 +83,7 @@ class Questions:
 def _residuals(
     questions: Questions,
     encoders: Sequence[Encoder],
-    regression: Regression | LevelMeans,
+    regression: _Model,
     conditioners: Encoder,
     rows: Rows,
 ) -> list[Features]:
@@ -221,22 +225,30 @@ class _Conditional:
         return Hypothesis(x, y, weights | ({(own + 2, len(encoders[y].scales)): shift} if shift else {}))
 
     def _measure(
-        self, data: Dataset, encoders: Sequence[Encoder], model: Regression | LevelMeans, units: Units | None
+        self, data: Dataset, encoders: Sequence[Encoder], model: _Model, units: Units | None
     ) -> tuple[Encode, list[CrossCovariance]]:
         fitted = model.refit(data, partial(_all_features, encoders))
         encode = partial(_residuals, self.questions, encoders, fitted, self.conditioners)
         hypotheses = [self._hypothesis(encoders, *pair) for pair in self.questions.pairs]
         return encode, measure(data, encode, hypotheses, self.null, units, units_needed=True)
 
+    def _curved_columns(self) -> list[str]:
+        names = dict.fromkeys(name for own in self.questions.variables for name in own)
+        return [name for name in names if _continuous(self.data.sample[name]) and self.features.scale != "none"]
+
     def by_levels(self, levels: LevelMeans) -> list[Attempt]:
-        data, encoders, separate = self.data, self._encoders(self.data), self.null.rows == "independent"
+        data, separate = self.data, self.null.rows == "independent"
+        timed = LevelsAndTime.of(data, levels) if CLOCK in data.sample.columns else None
+        if timed and (names := self._curved_columns()):
+            data = timed.removed_from(data, names)
+        encoders = self._encoders(data)
         units = self.questions.table_units
         units = partial(levels.units, units or KeyRanges.fit(data.sample)) if separate else units
         permuted = data.n <= _PERMUTED_ROWS or len(self.questions.pairs) == 1 or self.null.null == "permutation"
         strata = levels.strata(data.sample) if data.whole and permuted else None
         degrees = len(levels.keys) + data.n - levels.sizes.sum()
         note = f"Only the {int(levels.sizes.sum()):,} rows of the {MOST_LEVELS:,} largest levels were compared."
-        encode, tests = self._measure(data, encoders, levels, units)
+        encode, tests = self._measure(data, encoders, timed or levels, units)
         return [
             Attempt(
                 replace(test, shrinkage=_shrinkage(levels.fitted_share(separate)), strata=strata),
@@ -250,10 +262,9 @@ class _Conditional:
 
     def by_regression(self, tuner: Tuner) -> list[Attempt]:
         data, sample, variables = self.data, self.data.sample, self.questions.variables
-        names = [name for name in dict.fromkeys(n for own in variables for n in own) if _continuous(sample[name])]
         columns: dict[str, tuple[Array, Array, float]] = {}
         prepare: Callable[[Rows], Rows] = replace
-        if names and self.features.scale != "none":
+        if names := self._curved_columns():
             # A strong confounder would otherwise set the bandwidth, and hide what is left.
             coordinates = Coordinates.fit(data, names, self.features).smoothed(sample)
             curves = tuner.tune(values := _numbers(coordinates, sample))
@@ -316,6 +327,9 @@ def measure_given(
     features.refuse("with --given", "exact")
     if data.n < FEWEST_ROWS:
         raise InputError(f"--given needs at least {FEWEST_ROWS} rows, and there are {data.n}.")
+    levels = _few_valued(data, given)
+    if CLOCK in data.sample.columns and not (levels and len(levels.keys) > min(most_levels(data.n), _TIMED_LEVELS)):
+        given, levels = [*given, CLOCK], None
     conditioners = fit_encoder(data, given, replace(features, features="auto", rank=None), [], _CONDITIONER_RANK)
-    problem, levels = _Conditional(data, questions, conditioners, features, null), _few_valued(data, given)
+    problem = _Conditional(data, questions, conditioners, features, null)
     return problem.by_levels(levels) if levels else problem.learning(Tuner(data, given, features))

@@ -34,6 +34,10 @@ _RULE_ROWS = 20
 _MOST_LEVELS = 1000
 
 
+def most_levels(n: int) -> int:
+    return min(max(n // 4, 4), _MOST_LEVELS)
+
+
 class Tuner:
     """Candidate bases with their spectra, which give every ridge's leave-one-out error at once."""
 
@@ -42,10 +46,10 @@ class Tuner:
         self.rules: list[Rule] = []
         self.coordinates = Coordinates.fit(data, names, settings).smoothed(data.sample)
         levels = sum(map(len, self.coordinates.categories.values()))
-        most_levels = min(max(data.n // 4, 4), _MOST_LEVELS)
-        if levels > most_levels:
+        if levels > most_levels(data.n):
             raise InputError(
-                f"--given has {levels:,} categories beside its other columns; these rows allow {most_levels:,}. "
+                f"--given has {levels:,} categories beside its other columns; "
+                f"these rows allow {most_levels(data.n):,}. "
                 "Merge rare categories, or give the categories alone."
             )
         rng = stream(settings.seed, "regression", fingerprint(data.sample, names))

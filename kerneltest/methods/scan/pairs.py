@@ -107,7 +107,7 @@ def each_given(
         names, null = list(dict.fromkeys(chain(*pairs))), nulls[pairs[0]]
         own, variables = rows_with(data, sorted(with_gaps), [*names, *given], null.seed), [[name] for name in names]
         if null.rows == "series":
-            own, changed = without_trends(own, variables)
+            own, changed = without_trends(own, variables, conditional=True)
             detrended |= dict.fromkeys(changed)
         questions = Questions(variables, [(names.index(x), names.index(y)) for x, y in pairs])
         for pair, attempt in zip(pairs, measure_given(own, questions, given, features, null)):
