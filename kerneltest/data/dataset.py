@@ -110,7 +110,7 @@ class Dataset:
     notes: list[str] = field(default_factory=list)
     # Reads the table's columns that are not tested, at the given positions.
     other_columns: Callable[[Array], Sequence[Column]] = field(default=lambda positions: ())
-    # Whether it is a series in which two of the tested variables still change in time, with their trends removed.
+    # Whether it is a series whose tested variables keep enough of their trends to mislead a test.
     trending: bool = False
 
     @classmethod

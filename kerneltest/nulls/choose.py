@@ -14,7 +14,7 @@ from kerneltest.nulls.pvalues import LargestPvalue, MarkovBound, Null
 from kerneltest.nulls.routes import cheapest_route
 from kerneltest.nulls.shifts import SHIFT_ROWS, shifts, sparse_shifts
 from kerneltest.nulls.simulation import simulation
-from kerneltest.nulls.spells import limit_of_spells, seldom_meet, wanders
+from kerneltest.nulls.spells import least_variances, limit_of_spells, seldom_meet, wanders
 from kerneltest.nulls.stretches import stretch_flips, stretch_permutations
 from kerneltest.settings import MAX_RESAMPLES, NullSettings
 from kerneltest.statistics.covariance import CrossCovariance
@@ -76,7 +76,11 @@ def _against_a_model(test: Discrepancy, settings: NullSettings) -> Null:
 
 
 def _flips(test: CrossCovariance, settings: NullSettings) -> Null:
-    flips = (stretch_flips if test.local else sign_flips)(test, settings, test.shrinkage or 1)
+    inflation = test.shrinkage or 1
+    least = least_variances(test) if test.two_sample and settings.rows == "series" else None
+    flips = (
+        stretch_flips(test, settings, inflation) if test.local else sign_flips(test, settings, inflation, least=least)
+    )
     in_spells = [limit_of_spells(test, _varying(test), settings)] if seldom_meet(test, settings) else []
     if min(test.effective_rows(scale) for scale in range(len(test.pairs))) >= _FLIPPED_ROWS:
         return LargestPvalue([flips, *in_spells], flips.name) if in_spells else flips
@@ -108,7 +112,7 @@ def _series(test: CrossCovariance, settings: NullSettings) -> Null:
     if enough_shifts and (series_blocks(test.units, settings.level)[1] > _LONG_MEMORY or wanders(test, settings)):
         if test.two_sample or not test.shrinkage:
             return shifts(test, settings)
-        # Shifts part residuals from the conditioners, which set the spread of both.
+        # A shift moves residuals away from their conditioners, which set the spread of both.
         return LargestPvalue([shifts(test, settings), _flips(test, settings)])
     if not enough_shifts:
         return _short_series(test, settings)

@@ -77,10 +77,12 @@ def sign_flips(
     inflation: float = 1.0,
     steps: Sequence[Array] = (),
     blocks: tuple[Array, float] | None = None,
+    least: Array | None = None,
 ) -> Resampled:
     """`inflation` widens the null's variance.
 
     A series may bring the `steps` of x and y at its sampled rows, and `blocks` in place of `series_blocks`.
+    `least` is, for each scale, a total variance that the flipped sums are widened to if they fall short of it.
     """
     if settings.rows == "clusters" and (weights := capped(test.units.rows) / test.units.rows).min() < 1:
         test = test.reweighted(weights)
@@ -106,6 +108,12 @@ def sign_flips(
     if test.units.x:
         # Centring on the overall mean takes a degree of freedom from the units.
         inflation /= 1 - np.sum((rows / test.n) ** 2)
+    if least is not None:
+        variances = inflation * np.array([np.vdot(part, part) for part in parts])
+        parts = [
+            part * (floor / own) ** 0.5 if 0 < own < floor else part
+            for part, own, floor in zip(parts, variances, least)
+        ]
 
     def flipped(part: Array, signs: Array) -> Array:
         flat = part.reshape(len(part), -1)

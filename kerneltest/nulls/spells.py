@@ -56,13 +56,19 @@ def _of_clusters(test: CrossCovariance, scale: int) -> float:
     return float(test.n * (least + (x - least) * (y - least) / (most - least) if single else min(x, y)))
 
 
+def _long_run_variance(means: Array, rows: Array) -> float:
+    """For each row, by the differences between neighbouring units, which a trend or a lasting change hardly moves."""
+    own = np.sum(np.diff(means, axis=0) ** 2, axis=1) / (1 / rows[1:] + 1 / rows[:-1])
+    return float(np.average(own, weights=np.minimum(rows[1:], rows[:-1]))) if len(own) else 0.0
+
+
 def _of_a_series(test: CrossCovariance, scale: int) -> float:
     both, count = _unit_means(test, scale), len(test.units.rows)
     # Spells shorter than a unit show in the differences between neighbours, and longer ones by Bartlett's formula.
-    short = min(np.mean(np.sum(np.diff(means, axis=0) ** 2, axis=1)) / 2 for means in both)
+    short = min(_long_run_variance(means, test.units.rows) for means in both)
     x, y = (np.array([np.vdot(means[lag:], means[: count - lag]) / count for lag in range(count)]) for means in both)
     long = 0 if test.local else 2 * x @ y - x[0] * y[0]
-    return max(float(test.n / count * max(short, long)), 1.0)
+    return max(short, float(test.n / count * long), 1.0)
 
 
 def _design_effect(test: CrossCovariance, scale: int, settings: NullSettings) -> float:
@@ -82,8 +88,22 @@ def wanders(test: CrossCovariance, settings: NullSettings) -> bool:
     return seldom_meet(test, settings) and _of_a_series(test, 0) > test.n / len(test.units.rows)
 
 
+def least_variances(test: CrossCovariance) -> Array:
+    """For a series in two tables, of which one may hold no spell: what each scale of such values varies by.
+
+    The sub-tests share their flips, so those are widened in place of a limit beside them.
+    """
+    least, rows = np.zeros(len(test.pairs)), test.units.rows
+    for scale, (i, j) in enumerate(test.pairs):
+        variance = _long_run_variance(test.units.x[i] / rows[:, None], rows)
+        effect = variance / (test.x.trace(i) or 1)
+        if effect > _SPELL_ROWS and test.effective_rows(scale) < _MEETINGS * effect:
+            least[scale] = variance * np.sum(test.units.y[j] ** 2 / rows[:, None]) / test.n**2
+    return least
+
+
 def limit_of_spells(test: CrossCovariance, scales: list[int], settings: NullSettings) -> Null:
-    """The limit for separate rows, widened. It guards against values that meet too seldom, as flips do the opposite."""
+    """The limit for separate rows, widened. It errs where values meet once by chance, as sign flips do not."""
     rows, statistic = test.units.rows, test.statistic
     weighed = test.reweighted(capped(rows) / rows) if settings.rows == "clusters" else test
     # A statistic that divides by the variance it observes is given the one under independence.

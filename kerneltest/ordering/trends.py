@@ -82,7 +82,7 @@ class Trend:
     span: tuple[float, float]
     seed: int
     # Legendre coefficients in time: of the mean and the spread, or else of the share of rows up to each level.
-    # A trend that neither describes stays in the column, and is left to the statistic's centring.
+    # Without them the trend stays in the column, and is left to the statistic's centring in stretches.
     curves: Array | None = None
     scores: SmoothScores | None = None
     grid_step: float = 0.0

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from textbook import assert_valid, autoregressive
 
-from kerneltest import fsic, indep
+from kerneltest import drift, fsic, indep
 
 
 def flagged_clusters(x, y, clusters=400):
@@ -44,3 +44,17 @@ def test_a_long_series_with_a_few_wild_values(rng):
     """Few rows carry the statistic, as with rare flags, but here no value is the usual one."""
     x, y = (autoregressive(rng, 8000, 0.5) + 100 * (rng.random(8000) < 0.01) for _ in range(2))
     assert indep(x, y, rows="series", scale="none", kernel="linear").pvalue > 0.01
+
+
+def test_a_long_series_whose_last_rows_hold_no_spell():
+    """Ten spells miss the last tenth of a series one time in three."""
+
+    def tables(rng):
+        flag = np.zeros(30_000, bool)
+        for start in rng.integers(26_000, size=10):
+            flag[start : start + 100] = True
+        table = pd.DataFrame({"flag": flag, "value": rng.standard_normal(30_000)})
+        return table[:27_000], table[27_000:]
+
+    pvalues = [drift(*tables(np.random.default_rng(seed)), rows="series").pvalue for seed in range(10)]
+    assert min(pvalues) > 0.01
