@@ -110,7 +110,8 @@ def _series(test: CrossCovariance, settings: NullSettings) -> Null:
         if rare and test.n * settings.level >= 1 and test.loaded_cells() <= _LOADED_CELLS:
             return sparse_shifts(test.with_every_row(), settings)
     if enough_shifts and (series_blocks(test.units, settings.level)[1] > _LONG_MEMORY or wanders(test, settings)):
-        if test.two_sample or not test.shrinkage:
+        # A change between two tables would itself widen the flips past any finding.
+        if test.of_a_label or not test.shrinkage:
             return shifts(test, settings)
         # A shift moves residuals away from their conditioners, which set the spread of both.
         return LargestPvalue([shifts(test, settings), _flips(test, settings)])

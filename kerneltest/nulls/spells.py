@@ -77,7 +77,9 @@ def _design_effect(test: CrossCovariance, scale: int, settings: NullSettings) ->
 
 
 def seldom_meet(test: CrossCovariance, settings: NullSettings) -> bool:
-    if test.two_sample or settings.rows == "independent" or (settings.rows == "series" and test.n <= SHIFT_ROWS):
+    short = settings.rows == "series" and test.n <= SHIFT_ROWS
+    # Between two tables, the change that is sought would pass for a long spell.
+    if test.two_sample or test.of_a_label or short or settings.rows == "independent":
         return False
     effect = _design_effect(test, 0, settings)
     return effect > _SPELL_ROWS and test.effective_rows(0) < _MEETINGS * effect

@@ -60,6 +60,8 @@ class CrossCovariance(Subtest):
     shared: bool = False
     # For a regression's residuals: the factor by which their variance understates the errors'.
     shrinkage: float | None = None
+    # For those residuals: whether y's are of the label of two tables.
+    of_a_label: bool = False
     # Each row's level, if the regression only took out the levels' means.
     strata: Array | None = None
     # Whether the features were centred in each unit, so that only rows close in time are compared.

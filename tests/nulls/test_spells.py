@@ -58,3 +58,11 @@ def test_a_long_series_whose_last_rows_hold_no_spell():
 
     pvalues = [drift(*tables(np.random.default_rng(seed)), rows="series").pvalue for seed in range(10)]
     assert min(pvalues) > 0.01
+
+
+@pytest.mark.parametrize("rows", [200, 6000])
+def test_a_change_in_a_series_given_another_is_no_spell(rng, rows):
+    for _ in range(3):
+        z, noise = (autoregressive(rng, rows, 0.7) for _ in range(2))
+        table = pd.DataFrame({"z": z, "x": z + noise + 4 * (np.arange(rows) >= 0.75 * rows)})
+        assert drift(table[: rows * 3 // 4], table[rows * 3 // 4 :], given="z", rows="series").reject

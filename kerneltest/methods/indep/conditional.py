@@ -230,7 +230,8 @@ class _Conditional:
         fitted = model.refit(data, partial(_all_features, encoders))
         encode = partial(_residuals, self.questions, encoders, fitted, self.conditioners)
         hypotheses = [self._hypothesis(encoders, *pair) for pair in self.questions.pairs]
-        return encode, measure(data, encode, hypotheses, self.null, units, units_needed=True)
+        tests = measure(data, encode, hypotheses, self.null, units, units_needed=True)
+        return encode, [replace(test, of_a_label=bool(self.questions.table_units)) for test in tests]
 
     def _curved_columns(self) -> list[str]:
         names = dict.fromkeys(name for own in self.questions.variables for name in own)
