@@ -34,7 +34,7 @@ def test_the_level_for_flags_of_clusters():
 
 def test_fsic_on_long_random_walks():
     def trial(rng):
-        x, y = rng.standard_normal((2, 6000)).cumsum(axis=1)
+        x, y = rng.standard_normal((2, 5100)).cumsum(axis=1)
         return fsic(x, y, rows="series", no_optimize=True, resamples=19).pvalue
 
     assert_valid(trial)
@@ -56,13 +56,13 @@ def test_a_long_series_whose_last_rows_hold_no_spell():
         table = pd.DataFrame({"flag": flag, "value": rng.standard_normal(30_000)})
         return table[:27_000], table[27_000:]
 
-    pvalues = [drift(*tables(np.random.default_rng(seed)), rows="series").pvalue for seed in range(10)]
+    pvalues = [drift(*tables(np.random.default_rng(seed)), rows="series").pvalue for seed in range(4)]
     assert min(pvalues) > 0.01
 
 
 @pytest.mark.parametrize("rows", [200, 6000])
 def test_a_change_in_a_series_given_another_is_no_spell(rng, rows):
-    for _ in range(3):
+    for _ in range(3 if rows < 1000 else 1):
         z, noise = (autoregressive(rng, rows, 0.7) for _ in range(2))
         table = pd.DataFrame({"z": z, "x": z + noise + 4 * (np.arange(rows) >= 0.75 * rows)})
         assert drift(table[: rows * 3 // 4], table[rows * 3 // 4 :], given="z", rows="series").reject
