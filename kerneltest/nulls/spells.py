@@ -47,7 +47,8 @@ def _unit_means(test: CrossCovariance, scale: int) -> list[Array]:
 
 
 def _of_clusters(test: CrossCovariance, scale: int) -> float:
-    rows, shares = test.units.rows, capped(test.units.rows) / capped(test.units.rows).sum()
+    rows, weights = test.units.rows, capped(test.units.rows)
+    shares = weights / weights.sum()
     own = [shares**2 @ np.sum((means - shares @ means) ** 2, axis=1) for means in _unit_means(test, scale)]
     least, most = np.sum(shares**2 / rows), np.sum(shares**2)
     x, y = np.clip(own, least, most)
@@ -66,8 +67,10 @@ def _of_a_series(test: CrossCovariance, scale: int) -> float:
     both, count = _unit_means(test, scale), len(test.units.rows)
     # Spells shorter than a unit show in the differences between neighbours, and longer ones by Bartlett's formula.
     short = min(_long_run_variance(means, test.units.rows) for means in both)
+    if test.local:
+        return max(short, 1.0)
     x, y = (np.array([np.vdot(means[lag:], means[: count - lag]) / count for lag in range(count)]) for means in both)
-    long = 0 if test.local else 2 * x @ y - x[0] * y[0]
+    long = 2 * x @ y - x[0] * y[0]
     return max(short, float(test.n / count * long), 1.0)
 
 

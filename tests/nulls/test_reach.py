@@ -100,5 +100,5 @@ def test_one_huge_cluster_does_not_drown_the_rest(rng, test):
 
 def test_fsic_with_no_rare_row_left_to_test(rng):
     x = np.zeros(400)
-    x[220:232] = rng.random(12)
+    x[:12] = rng.random(12)
     assert fsic(x, x**2, rows="series").verdict == "inconclusive"
