@@ -1,5 +1,7 @@
 """Histories to gate: real tables with dates, the faults put into flights, and simulated batches."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -32,7 +34,12 @@ def _animals():
 
 
 def _births():
-    return _rdataset("mosaicData", "Birthdays").query("year == 1988")
+    return _dated("mosaicData", "Birthdays", "date").query("year == 1988")
+
+
+def _weather():
+    table = _new_york("weather")
+    return table.assign(time_hour=pd.to_datetime(table["time_hour"]))
 
 
 def _housing():
@@ -40,14 +47,61 @@ def _housing():
     return table.assign(date=pd.to_datetime(table[["year", "month"]].assign(day=1)))
 
 
-# A loader, the batch column, and any other options.
-OTHER_TABLES = {
-    "animals trapped, by month": (_animals, "date", {"every": "month"}),
-    "births in 51 states, by day": (_births, "date", {}),
-    "hotel bookings, by week": (lambda: _rdataset("modeldata", "hotel_rates"), "arrival_date", {"every": "week"}),
-    "e-mails, by day": (lambda: _rdataset("openintro", "email"), "time", {}),
-    "house sales in 46 cities, by month": (_housing, "date", {"every": "month"}),
-    "hourly weather at three airports, by day": (lambda: _new_york("weather"), "date", {}),
+def _pizzas():
+    table = _rdataset("gt", "pizzaplace")
+    return table.assign(date=pd.to_datetime(table["date"] + " " + table["time"])).drop(columns="time")
+
+
+def _dated(package, name, column, **options):
+    table = _rdataset(package, name)
+    return table.assign(**{column: pd.to_datetime(table[column], **options)}).sort_values(column, kind="stable")
+
+
+def _electricity():
+    table = _dated("tsibbledata", "vic_elec", "Time", utc=True)
+    return table.assign(Time=table.Time.dt.tz_convert("Australia/Melbourne"), Date=pd.to_datetime(table.Date))
+
+
+@dataclass(frozen=True)
+class Table:
+    load: Callable
+    batch: str
+    every: str | None = None
+    # These columns are ids.
+    keys: tuple = ()
+
+    def batches(self):
+        """The table's batches, oldest first."""
+        table = self.load().reset_index(drop=True)
+        if not self.every:
+            return [rows for _, rows in table.groupby(self.batch)]
+        times = table[self.batch]
+        times = times.dt.tz_localize(None) if times.dt.tz else times
+        return [rows for _, rows in table.groupby(times.dt.to_period(self.every[0].upper()))]
+
+
+# These were in view while the method was designed.
+TABLES = {
+    "pizzas sold, by day": Table(_pizzas, "date", "day", ("id",)),
+    "COVID tests, by day": Table(lambda: _rdataset("medicaldata", "covid_testing"), "pan_day", keys=("subject_id",)),
+    "bird strikes, by month": Table(lambda: _dated("openintro", "birds", "date"), "date", "month"),
+    "flights, by day": Table(flights, "date", "day"),
+    "animals trapped, by month": Table(_animals, "date", "month", ("record_id",)),
+    "births in 51 states, by day": Table(_births, "date", "day"),
+    "hotel bookings, by week": Table(
+        lambda: _dated("modeldata", "hotel_rates", "arrival_date"), "arrival_date", "week"
+    ),
+    "e-mails, by day": Table(lambda: _dated("openintro", "email", "time"), "time", "day"),
+    "house sales in 46 cities, by month": Table(_housing, "date", "month"),
+    "hourly weather at three airports, by day": Table(_weather, "date", "day"),
+}
+
+
+# These were first looked at once the method was fixed.
+HELD_OUT = {
+    "film ratings, by month": Table(lambda: _dated("dslabs", "movielens", "timestamp", unit="s"), "timestamp", "month"),
+    "tweets, by week": Table(lambda: _dated("dslabs", "trump_tweets", "created_at"), "created_at", "week", ("id_str",)),
+    "half-hourly electricity demand, by day": Table(_electricity, "Time", "day"),
 }
 
 

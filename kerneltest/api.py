@@ -4,6 +4,7 @@ import functools
 import inspect
 import os
 from collections.abc import Callable, Mapping, Sequence
+from datetime import date
 from typing import Any, Literal, ParamSpec, Protocol, TypeAlias, TypeVar
 
 import pandas as pd
@@ -54,6 +55,9 @@ Scaling: TypeAlias = Literal["normal-scores", "standard", "none"]
 Approximation: TypeAlias = Literal["auto", "cholesky", "nystrom", "fourier"]
 Quoting: TypeAlias = Literal["auto", "on", "off"]
 Period: TypeAlias = Literal["hour", "day", "week", "month"]
+BatchName: TypeAlias = str | int | date
+Batches: TypeAlias = BatchName | Sequence[BatchName]
+Rules: TypeAlias = str | Sequence[str]
 _Arguments = ParamSpec("_Arguments")
 _Returned = TypeVar("_Returned")
 
@@ -428,11 +432,21 @@ def fit(
 @_command
 def drift(
     reference: Table | Baseline,
-    current: Table,
+    current: Table | None = None,
     x: Columns | None = None,
     *,
     ignore: Columns | None = None,
     given: Columns | None = None,
+    batch: str | None = None,
+    every: Period | None = None,
+    timezone: str | None = None,
+    window: int | None = None,
+    exclude: Batches = (),
+    accepted: Batches = (),
+    at: BatchName | None = None,
+    update: bool = False,
+    expect: Rules = (),
+    allow: Rules = (),
     skip: Columns | None = None,
     method: Literal["all", "joint"] = "all",
     alpha: float = 0.05,
@@ -463,12 +477,13 @@ def drift(
     encoding: str = "utf-8",
     quoting: Quoting = "auto",
 ) -> Result[DriftDetails]:
-    """Test the null that two tables come from one distribution, and rank what changed.
+    """Test the null that a batch is like those before it, or that two tables come from one distribution.
 
     Parameters
     ----------
     reference, current : path, DataFrame or array
-        The tables. Large files are streamed. The reference may be a `Baseline`, or its file.
+        The tables. Large files are streamed. The reference may be a `Baseline`, or its file. With `batch` and no
+        `current`, the reference's latest batch is judged by its earlier ones.
     x : str or list of str, optional
         Names or globs of the columns to compare. By default, all of the reference's.
     ignore : str or list of str, optional
@@ -496,7 +511,8 @@ def drift(
     >>> kerneltest.drift(before, after + [0, 1, 0]).details["subtests"][0]["column"]
     'x1'
     """
-    return _on_tables("drift", locals(), {"the reference": reference, "the current table": current})
+    tables = {"the data": reference} if current is None else {"the reference": reference, "the current table": current}
+    return _on_tables("drift", locals(), tables)
 
 
 @_command
@@ -578,7 +594,7 @@ def scan(
 
 @_command
 def baseline(
-    data: Table,
+    data: Table | None = None,
     batch: str | None = None,
     x: Columns | None = None,
     *,
@@ -586,8 +602,13 @@ def baseline(
     every: Period | None = None,
     timezone: str | None = None,
     window: int | None = None,
+    exclude: Batches = (),
+    accepted: Batches = (),
     extend: FilePath | Baseline | None = None,
     replace: bool = False,
+    accept: bool = False,
+    expect: Rules = (),
+    allow: Rules = (),
     save: FilePath | None = None,
     html: FilePath | None = None,
     markdown: FilePath | None = None,
@@ -629,7 +650,7 @@ def baseline(
     >>> kerneltest.drift(usual, "sample_data/deliveries_today.csv").details["subtests"][0]["column"]
     'distance'
     """
-    return _on_tables("baseline", locals(), {"the history": data})
+    return _on_tables("baseline", locals(), {} if data is None else {"the history": data})
 
 
 @_command
@@ -642,6 +663,10 @@ def backtest(
     every: Period | None = None,
     timezone: str | None = None,
     window: int | None = None,
+    exclude: Batches = (),
+    accepted: Batches = (),
+    expect: Rules = (),
+    allow: Rules = (),
     inject: bool = False,
     skip: Columns | None = None,
     alpha: float = 0.05,
@@ -697,6 +722,8 @@ def check(
     html: FilePath | None = None,
     markdown: FilePath | None = None,
     junit: FilePath | None = None,
+    at: BatchName | None = None,
+    update: bool = False,
 ) -> Results:
     """Run every check of a gate file, corrected as one family (Holm, 1979).
 
@@ -706,6 +733,10 @@ def check(
         A TOML file of checks.
     html, markdown, junit : path, optional
         Reports to write.
+    at : date or str, optional
+        The batch that every check with a history expects: a date, "today" or "yesterday".
+    update : bool, default False
+        Add each batch that passes to its baseline.
 
     Returns
     -------
@@ -718,7 +749,7 @@ def check(
     >>> kerneltest.check("sample_data/gate.toml").status
     'failed'
     """
-    return run_gate(gate_file, html, markdown, junit)
+    return run_gate(gate_file, html, markdown, junit, at, update)
 
 
 def _on_tables(name: str, arguments: Mapping[str, Any], tables: Mapping[str, Any]) -> Any:

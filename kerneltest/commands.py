@@ -41,6 +41,8 @@ class Command:
     variables: Sequence[Variable]
     # This maps each of the command's positional arguments to its key in a gate file.
     tables: Mapping[str, str] = field(default_factory=lambda: {"data": "data"})
+    # This one of the tables may be left out, if the other options make up for it.
+    optional_table: str | None = None
     # These are the choices for --method, the default first.
     methods: Sequence[str] = ()
     # If this is true, --group with --rows series names a sampler's chains, each of which is a series.
@@ -78,7 +80,7 @@ class Command:
         chosen: dict[str, Any] = {name: option.default for name, option in options.items()} | {"share": share}
         for name, value in given.items():
             try:
-                if value is not None:
+                if value is not None and value is not options[name].default:
                     chosen[name] = options[name].parse(value)
             except ValueError as error:
                 raise InputError(f"{flag_of(name)} must be {error}, not {quoted(value)}.") from None

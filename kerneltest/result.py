@@ -31,6 +31,8 @@ def plain(value: Any) -> Any:
 
     A number that is not finite is an error. It could only be written as null, and jq takes `null < 0.05` as true.
     """
+    if type(value) in (str, int, bool):
+        return value
     if is_dataclass(value):
         value = {item.name: getattr(value, item.name) for item in fields(value) if item.compare}
     if hasattr(value, "tolist"):

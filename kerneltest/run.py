@@ -28,9 +28,11 @@ def run(request: Request, tables: Mapping[str, Any]) -> Viewable:
     if outputs := job.output_files():
         check_outputs(outputs, job.input_files(list(tables.values())))
     with ExitStack() as cleanup:
-        sources = [open_table(table, request.reading, cleanup, label) for label, table in tables.items()]
+        labels = {id(table): label for label, table in tables.items()}
+        given = list(tables.values())
+        sources = job.opened(given, lambda table, reading: open_table(table, reading, cleanup, labels[id(table)]))
         with job.exclusive():
-            result = run_on(request, sources)
+            result = job.followed_up(run_on(request, sources), given, sources)
     report(result, request.outputs, f"{request.command.name}: {' and '.join(source.label for source in sources)}")
     return result
 
@@ -56,7 +58,7 @@ def run_on(request: Request, sources: Sequence[Source]) -> Viewable:
     grams = frozenset().union(*(source.grams for source in sources if isinstance(source, FrameSource)))
     if grams and len(sources) > 1:
         raise InputError("a Gram matrix relates the rows of one table. Test it with indep, against each row's table.")
-    if isinstance(sources[0], FrameSource) and (request.features.exact or request.features.rank):
+    if sources and isinstance(sources[0], FrameSource) and (request.features.exact or request.features.rank):
         sources[0].use_whole_grams()
     request = replace(request, features=replace(request.features, grams=grams))
     unused = (name for name in TEXT_OPTIONS if not any(name in source.takes for source in sources))

@@ -159,6 +159,19 @@ class FeatureSettings(Settings):
 
 
 @dataclass(frozen=True)
+class Recent:
+    """A wish for only the latest rows of a table. A source that can leave the others unread may do so."""
+
+    # This column holds each row's time.
+    column: str
+    # The rows of at least this many periods are wanted, none of which lasts longer than this many seconds.
+    periods: int
+    seconds: int
+    # No row after this instant is wanted, in seconds since 1970.
+    until: float = float("inf")
+
+
+@dataclass(frozen=True)
 class ReadSettings(Settings):
     """How a table is read, and which column orders or groups its rows."""
 
@@ -177,6 +190,7 @@ class ReadSettings(Settings):
     encoding: str = option("utf-8", values.encoding, "NAME", "Text encoding of a CSV or JSON Lines file.")
     quoting: str = choice("auto", "auto|on|off", "Whether quotes enclose CSV cells. auto stops if they swallow rows.")
     seed: int = 0
+    recent: Recent | None = None
 
     @property
     def key(self) -> str:

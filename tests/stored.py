@@ -41,3 +41,11 @@ def day(number):
 
 def days(numbers):
     return pd.concat(map(day, numbers), ignore_index=True)
+
+
+def long_history():
+    """Twenty rows a day for 150 days, without Sundays."""
+    rng = np.random.default_rng(0)
+    at = pd.Series(pd.date_range("2024-01-01", periods=150 * 20, freq="72min", tz="UTC", unit="us"))
+    table = pd.DataFrame({"at": at, "day": at.dt.date, "amount": rng.lognormal(3, 0.5, len(at)).round(2)})
+    return table[at.dt.day_of_week < 6].reset_index(drop=True)

@@ -53,7 +53,7 @@ def test_documented_commands_print_what_the_docs_show(cli, checkout, page):
 
 def test_the_readmes_gate(cli, checkout):
     (commands,) = (block for page, block in blocks("sh") if page == "README.md" and "backtest" in block)
-    assert [cli(*shlex.split(line)[1:]).code for line in commands.splitlines()] == [0, 0, 1]
+    assert [cli(*shlex.split(line)[1:]).code for line in commands.splitlines()] == [0, 1]
     assert "unlike the 60 before it, in distance" in Path("report.html").read_text("utf-8")
 
 
@@ -76,6 +76,7 @@ def test_documented_pipelines(checkout):
 def test_documented_gate_and_model_files(cli, checkout):
     Path("sample_data/shown.toml").write_text(dict(blocks("toml"))["gates.md"])
     assert [check["status"] for check in cli("check", "sample_data/shown.toml", "--json").json["results"]] == [
+        "passed",
         "failed",
         "passed",
     ]

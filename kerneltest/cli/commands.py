@@ -36,7 +36,9 @@ def kerneltest() -> None:
 
 def _parameters(command: Command) -> list[click.Parameter]:
     """Return a command's click parameters: its tables, its variables and its options."""
-    parameters: list[click.Parameter] = [click.Argument([table]) for table in command.tables]
+    parameters: list[click.Parameter] = [
+        click.Argument([table], required=table != command.optional_table) for table in command.tables
+    ]
     for variable in command.variables:
         flags = [flag_of(variable.name)]
         parameters.append(
@@ -62,7 +64,7 @@ def _add(command: Command) -> None:
         # Click gives () for a repeatable option that was not used.
         given = {name: value for name, value in typed.items() if value != ()}
         request = command.request(given, {name: given.get(name) for name in command.options})
-        tables = {table: given[table] for table in command.tables}
+        tables = {table: given[table] for table in command.tables if given[table] is not None}
         if [*tables.values(), given.get("extend")].count("-") > 1:
             raise InputError("only one table can come from standard input. Save the other to a file.")
         if command.check_typed:
@@ -84,7 +86,17 @@ for _command in COMMANDS.values():
 @click.option("--html", metavar="FILE", help=OutputSettings.options()["html"].help)
 @click.option("--markdown", metavar="FILE", help=OutputSettings.options()["markdown"].help)
 @click.option("--junit", metavar="FILE", help="Write a JUnit XML report.")
-def check(gate_file: str, as_json: bool, html: str | None, junit: str | None, markdown: str | None) -> str:
+@click.option("--at", metavar="WHEN", help="The batch that every check with a history expects.")
+@click.option("--update", is_flag=True, help="Add each batch that passes to its baseline.")
+def check(
+    gate_file: str,
+    as_json: bool,
+    html: str | None,
+    junit: str | None,
+    markdown: str | None,
+    at: str | None,
+    update: bool,
+) -> str:
     """Run the checks of a TOML gate file.
 
     Exits 1 if a check fails, and 2 if one cannot run or is inconclusive.
@@ -96,5 +108,5 @@ def check(gate_file: str, as_json: bool, html: str | None, junit: str | None, ma
     from kerneltest.gate.run import run_gate
 
     with running():
-        results = run_gate(gate_file, html, markdown, junit)
+        results = run_gate(gate_file, html, markdown, junit, at, update)
     return show(results, as_json)

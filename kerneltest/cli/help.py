@@ -9,7 +9,8 @@ _OPTION_GROUPS = {
     "Main options": "html plot as_json fail_if",
     "The verdict": "alpha min_effect skip",
     "More outputs": "markdown junit save_model",
-    "Cutting the history": "every timezone window",
+    "Rules": "expect allow",
+    "The history": "at update every timezone window exclude accepted replace accept",
     "If the rows depend on each other": "rows time group",
     "For a sampler's draws": "score log_density bounds",
     "The method (the defaults suit most tables)": (

@@ -101,10 +101,13 @@ def _read_check(entry: dict[str, Any], folder: Path, alpha: Any, count: int) -> 
         raise InputError("alpha is set once, at the top, for the whole file.")
     command = COMMANDS[test]
     tables = list(command.tables.values())
+    # A command that can do with one table takes it as `data`.
+    if command.optional_table and "reference" not in entry and ("batch" in entry or "expect" in entry):
+        tables = ["data"]
     # An option whose name is a Python keyword, such as `as_`, has no underscore in the file.
     options = {name.rstrip("_"): name for name in command.options}
     variable_names = [variable.name for variable in command.variables]
-    _refuse_unknown(entry, ["name", "test", *tables, *variable_names, *options], test)
+    _refuse_unknown(entry, ["name", "test", *command.tables.values(), *variable_names, *options], test)
     for key in ("name", *tables, "fail_if", *(variable.name for variable in command.variables if variable.required)):
         if key not in entry:
             raise InputError(f"the key {key!r} is required.")

@@ -4,7 +4,7 @@ A table that several checks use is read once.
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
@@ -18,6 +18,10 @@ from kerneltest.inference.corrections import holm
 from kerneltest.io.opening import open_table
 from kerneltest.io.source import TEXT_OPTIONS, Source
 from kerneltest.io.sources.baseline import BaselineSource
+from kerneltest.methods import COMMANDS
+from kerneltest.methods.baseline import HistorySettings
+from kerneltest.methods.drift import ArrivalSettings
+from kerneltest.methods.job import job_for
 from kerneltest.result import (
     ERROR,
     FAILED,
@@ -34,6 +38,9 @@ from kerneltest.settings import OutputSettings, ReadSettings
 from kerneltest.support.errors import InputError
 from kerneltest.support.writing import PathLike, check_outputs, write_whole
 
+# This takes a check's final result, and returns it after doing whatever depends on the verdict.
+_FollowUp = Callable[[CheckResult], CheckResult]
+
 
 class _Tables:
     """A cache that opens each table once, and reads the columns of all its checks together."""
@@ -46,7 +53,7 @@ class _Tables:
     def _key(path: Path | str, reading: ReadSettings) -> tuple[Any, ...]:
         """Return what two checks must share to use one open table: its location and the options for parsing it."""
         location = os.path.realpath(path) if isinstance(path, Path) else path
-        return location, reading.decimal, *(getattr(reading, name) for name in TEXT_OPTIONS)
+        return location, reading.recent, reading.decimal, *(getattr(reading, name) for name in TEXT_OPTIONS)
 
     def open(self, path: Path | str, reading: ReadSettings) -> Source:
         key = self._key(path, reading)
@@ -97,52 +104,75 @@ def _broken(check: Check, error: Exception) -> BrokenCheck:
     return BrokenCheck(check.name, check.request.command.name, cause)
 
 
-def _run_check(check: Check, tables: _Tables) -> Result | BrokenCheck:
-    """Return the check's uncorrected result. Any error is returned too, so that the other checks still run."""
+def _with_arrival_options(check: Check, tables: _Tables, options: ArrivalSettings) -> Check:
+    """Return the check with the --at and --update of the whole gate, if it judges a batch by a history."""
     request = check.request
+    if options == ArrivalSettings() or ArrivalSettings not in request.groups:
+        return check
+    stored = len(check.tables) > 1 and isinstance(tables.open(check.tables[0], request.reading), BaselineSource)
+    if not (stored or request.settings(HistorySettings).batch):
+        return check
+    given = request.settings(ArrivalSettings)
+    merged = ArrivalSettings(options.at or given.at, given.update or (options.update and stored))
+    return replace(check, request=replace(request, groups={**request.groups, ArrivalSettings: merged}))
+
+
+def _run_check(check: Check, tables: _Tables, options: ArrivalSettings) -> tuple[Result | BrokenCheck, _FollowUp]:
+    """Return the check's uncorrected result, and what to do once it has its verdict.
+
+    Any error is returned too, so that the other checks still run.
+    """
     try:
-        result = run_on(request, [tables.open(path, request.reading) for path in check.tables])
+        check = _with_arrival_options(check, tables, options)
+        job = job_for(check.request)
+        sources = job.opened(check.tables, tables.open)
+        result = run_on(check.request, sources)
         if isinstance(result, Results):
-            return _scan_as_one_result(result, request.gate.min_effect)
-        return cast(Result, result)
+            result = _scan_as_one_result(result, check.request.gate.min_effect)
+        return cast(Result, result), partial(job.followed_up, tables=check.tables, sources=sources)
     except Exception as error:
-        return _broken(check, error)
+        return _broken(check, error), lambda result: result
 
 
-def _reported(result: CheckResult, check: Check) -> CheckResult | BrokenCheck:
-    """Write the check's report files, and return its result, or the error if they cannot be written.
+def _reported(result: CheckResult, check: Check, follow_up: _FollowUp) -> CheckResult | BrokenCheck:
+    """Update the check's baseline and write its reports. Return its result, or the error if that fails.
 
     This comes after the correction, so that the files agree with the gate.
     """
     try:
+        result = follow_up(result)
         report(result, check.request.outputs, f"check: {check.name}")
     except Exception as error:
         return _broken(check, error)
     return result
 
 
-def _run_checks(gate: Gate) -> Results:
+def _run_checks(gate: Gate, tables: _Tables, options: ArrivalSettings) -> Results:
     """Run every check, correct the p-values, and give the gate the worst of the checks' statuses."""
-    with ExitStack() as cleanup:
-        tables = _Tables(gate.checks, cleanup)
-        outcomes = [_run_check(check, tables) for check in gate.checks]
+    runs = [_run_check(check, tables, options) for check in gate.checks]
+    outcomes = [outcome for outcome, _ in runs]
     ran = {index: outcome for index, outcome in enumerate(outcomes) if isinstance(outcome, Result)}
     # A broken check still counts in the family, so that the others' verdicts do not loosen.
     for index, (result, pvalue) in zip(ran, corrected(list(ran.values()), partial(holm, count=len(outcomes)))):
-        name, policy = gate.checks[index].name, gate.checks[index].request.gate
+        check = gate.checks[index]
+        policy = check.request.gate
         settings = result.settings | {"fail_if": policy.fail_if}
-        named = result.extended(CheckResult, name=name, pvalue_adjusted=pvalue, settings=settings)
-        outcomes[index] = _reported(named.judged(policy.fail_if, policy.min_effect), gate.checks[index])
+        named = result.extended(CheckResult, name=check.name, pvalue_adjusted=pvalue, settings=settings)
+        outcomes[index] = _reported(named.judged(policy.fail_if, policy.min_effect), check, runs[index][1])
     statuses = {result.status for result in outcomes}
     worst = next(status for status in (ERROR, INCONCLUSIVE, FAILED, PASSED) if status in statuses)
     return Results(outcomes, worst, view="gate.findings:GateView")
 
 
-def run_gate(path: PathLike, html: PathLike | None, markdown: PathLike | None, junit: PathLike | None) -> Results:
+def run_gate(
+    path: PathLike, html: PathLike | None, markdown: PathLike | None, junit: PathLike | None, at: Any, update: bool
+) -> Results:
     """Run the gate file at `path`, write the reports that are asked for, and return the checks' results."""
+    options = COMMANDS["drift"].request({}, {"at": at, "update": update}).settings(ArrivalSettings)
     gate = read_gate(path)
     check_outputs([*gate.outputs, *filter(None, (html, markdown, junit))], gate.inputs)
-    results = _run_checks(gate)
+    with ExitStack() as cleanup:
+        results = _run_checks(gate, _Tables(gate.checks, cleanup), options)
     if junit:
         from kerneltest.gate.junit import suite_of
 

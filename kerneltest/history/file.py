@@ -26,7 +26,7 @@ FORMAT_VERSION = 2
 _ABOUT = "kerneltest baseline"
 _FIRST_FIELDS = ("batch", "every", "window", "columns", "ignored", "pairs", "batches")
 # These are the fields that each version of the format stores.
-FIELDS = {1: _FIRST_FIELDS, 2: (*_FIRST_FIELDS, "timezone", "timezone_given")}
+FIELDS = {1: _FIRST_FIELDS, 2: (*_FIRST_FIELDS, "timezone", "timezone_given", "relations", "expected", "allowed")}
 # The file's suffix chooses the compressor. gzip gets no time stamp, so that the same baseline gives the same bytes.
 _COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
     ".gz": partial(gzip.compress, mtime=0),
@@ -66,11 +66,37 @@ def _with_origins_as(kind: type, content: dict[str, Any]) -> dict[str, Any]:
     return content | {"columns": columns}
 
 
+def _packed(batch: dict[str, Any]) -> dict[str, Any]:
+    """Return a batch in which the summaries within labels name their numeric columns only once, to halve the file."""
+    within = batch.get("within", {})
+    names = sorted({name for labels in within.values() for label in labels.values() for name in label["numbers"]})
+    packed = {
+        category: {
+            label: [summary["rows"], *(summary["numbers"].get(name, []) for name in names)]
+            for label, summary in labels.items()
+        }
+        for category, labels in within.items()
+    }
+    return batch | {"within": [names, packed]}
+
+
+def _unpacked(batch: dict[str, Any]) -> dict[str, Any]:
+    names, packed = batch["within"]
+    within = {
+        category: {
+            label: {"rows": rows, "numbers": {name: figures for name, figures in zip(names, numbers) if figures}}
+            for label, (rows, *numbers) in labels.items()
+        }
+        for category, labels in packed.items()
+    }
+    return batch | {"within": within}
+
+
 def write_baseline(path: str | os.PathLike[str], fields: dict[str, Any]) -> None:
     """Write a baseline's fields to the file, whole or not at all."""
     if (suffix := PurePath(path).suffix.lower()) in (".zst", ".lz4", ".zip"):
         raise InputError(f"a baseline cannot be written as {suffix}. Name a .json or .json.gz file with --save.")
-    content = _normalised(_with_origins_as(str, fields))
+    content = _normalised(_with_origins_as(str, fields | {"batches": list(map(_packed, fields["batches"]))}))
     head = {"about": _ABOUT, "format_version": FORMAT_VERSION, "checksum": _checksum(content)}
     head |= {key: value for key, value in content.items() if key != "batches"}
     # A line for each batch keeps a day's change to a few lines of a diff.
@@ -115,4 +141,6 @@ def parse_baseline(text: bytes, label: str) -> tuple[dict[str, Any], int]:
     normalised = _normalised(content)
     if record.get("checksum") != _checksum(content if version == 1 else normalised):
         raise damaged
-    return _with_origins_as(int, _from_format_1(normalised) if version == 1 else normalised), version
+    if version == 1:
+        return _with_origins_as(int, _from_format_1(normalised)), version
+    return _with_origins_as(int, normalised | {"batches": list(map(_unpacked, normalised["batches"]))}), version

@@ -1,21 +1,23 @@
 """Merging the summaries of two parts of one batch, when their rows are not at hand.
 
-The counts of rows and missing values, and the extremes, combine exactly. So do the counts of labels, unless a part
-was sampled. The rest is estimated.
+The counts of rows, missing values and labels, and the extremes, combine exactly. The rest is estimated.
 """
 
+from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from kerneltest.data.columns import Array
+from kerneltest.history.hashing import label_hashes
 from kerneltest.history.summary import (
+    SKETCHED_KEYS,
     ColumnSummary,
     LabelSummary,
     SummariesByLabel,
     Summary,
     hashed_counts,
-    label_hashes,
     summarise_numbers,
 )
 from kerneltest.history.tally import MOST_SAMPLED
@@ -46,7 +48,7 @@ def _values_like(part: ColumnSummary, size: int) -> Array:
 
 
 def _merged_labels(parts: Sequence[ColumnSummary], sizes: Array) -> ColumnSummary:
-    """Add up a category's counts by hash, after scaling each part's sample to its entry in `sizes`."""
+    """Add up a category's counts by hash, after scaling each part's to its entry in `sizes`, in case it was sampled."""
     bits = min(part["bits"] for part in parts)
     hashes = np.concatenate([np.array(part["hashes"]) >> (part["bits"] - bits) for part in parts])
     counts = np.concatenate([_scaled_counts(part["counts"], size) for part, size in zip(parts, sizes)])
@@ -54,6 +56,29 @@ def _merged_labels(parts: Sequence[ColumnSummary], sizes: Array) -> ColumnSummar
     named = sorted({label for part in parts for label in part["labels"]})
     counted = np.isin(label_hashes(named, merged["bits"]), merged["hashes"])
     return merged | ColumnSummary(labels=[label for label, kept in zip(named, counted) if kept])
+
+
+def _merged_numbers(parts: Sequence[ColumnSummary], sizes: Array) -> ColumnSummary:
+    merged = summarise_numbers(np.concatenate([_values_like(*pair) for pair in zip(parts, sizes)]).astype(float))
+    least, greatest = min(part["least"] for part in parts), max(part["greatest"] for part in parts)
+    return merged | ColumnSummary(least=least, greatest=greatest)
+
+
+def _merged_for_rules(parts: Sequence[Any], present: Array, sizes: Array) -> Any:
+    """Merge the figures from which a column's rules are learned. A key that is in both parts goes unnoticed."""
+    shared = set(parts[0]).intersection(*parts)
+    merged: dict[str, Any] = {key: sum(part[key] for part in parts) for key in shared & {"spelt", "garbled", "padded"}}
+    for key in shared & {"shapes", "characters"}:
+        merged[key] = dict(sum((Counter(part[key]) for part in parts), Counter()))
+    for key in shared & {"repeats", "time_of_day"}:
+        merged[key] = np.average([part[key] for part in parts], axis=0, weights=present).round(6).tolist()
+    if "fractions" in shared:
+        merged["fractions"] = int(
+            np.ceil([part["fractions"] / part["n"] * size for part, size in zip(parts, sizes)]).sum()
+        )
+    if "sketch" in shared:
+        merged["sketch"] = sorted({key for part in parts for key in part["sketch"]})[:SKETCHED_KEYS]
+    return merged
 
 
 def _merged_column(parts: Sequence[ColumnSummary], rows: Array) -> ColumnSummary:
@@ -64,16 +89,14 @@ def _merged_column(parts: Sequence[ColumnSummary], rows: Array) -> ColumnSummary
         return max(parts, key=lambda part: part["n"]) | merged
     present = np.maximum(rows * (1 - missing), 1)
     sizes = _sample_sizes([part["n"] for part in parts], present)
-    merged["n"] = int(sizes.sum())
+    merged |= ColumnSummary(n=int(sizes.sum())) | _merged_for_rules(parts, present, sizes)
     if all("commonest" in part for part in parts):
         # This is an upper bound, which is reached if both parts repeat the same value.
         merged["commonest"] = round(float(np.average([part["commonest"] for part in parts], weights=present)), 4)
     if all("hashes" in part for part in parts):
-        merged |= _merged_labels(parts, sizes)
+        merged |= _merged_labels(parts, present.round().astype(int))
     if all("quantiles" in part for part in parts):
-        merged |= summarise_numbers(np.concatenate([_values_like(*pair) for pair in zip(parts, sizes)]).astype(float))
-        merged["least"] = min(part["least"] for part in parts)
-        merged["greatest"] = max(part["greatest"] for part in parts)
+        merged |= _merged_numbers(parts, sizes)
     if all("mean" in part for part in parts):
         means = np.array([part["mean"] for part in parts])
         mean = np.average(means, axis=0, weights=present)
@@ -87,7 +110,7 @@ def _merged_column(parts: Sequence[ColumnSummary], rows: Array) -> ColumnSummary
 def _merged_within(parts: Sequence[Summary], sizes: Array) -> SummariesByLabel:
     """Merge the summaries of the numeric columns within each label of a category.
 
-    These quartiles only explain findings, so those of the part in which the label has more rows will do.
+    Those of the part in which the label has more rows will do.
     """
     merged: SummariesByLabel = {}
     for part, size in zip(parts, sizes.tolist()):
@@ -108,7 +131,7 @@ def merged(stored: Summary, rest: Summary) -> Summary:
     # Rows that are equal by chance grow commoner with a batch's size, at most in proportion.
     most_distinct = max(part["rows"] * (1 - part["duplicates"]) for part in parts)
     duplicates = min(stored["duplicates"] + rest["duplicates"], 1 - most_distinct / rows.sum())
-    return stored | Summary(
+    whole = stored | Summary(
         name=stored["name"],
         fingerprint=f"{sum(int(part['fingerprint'], 16) for part in parts) % 2**64:016x}",
         rows=int(rows.sum()),
@@ -119,3 +142,11 @@ def merged(stored: Summary, rest: Summary) -> Summary:
         within=_merged_within(parts, sizes),
         spans=sorted(stored["spans"] + rest["spans"]),
     )
+    if "twins" in stored:
+        whole["twins"] = min(stored["twins"] + rest["twins"], 2 * whole["duplicates"], 1)
+    if stored.get("relations"):
+        whole["relations"] = np.add(stored["relations"], rest["relations"]).tolist()
+    if "phases" in stored:
+        whole["copies"] = round(float(np.average([part["copies"] for part in parts], weights=rows)), 6)
+        whole["phases"] = _merged_numbers([part["phases"] for part in parts], sizes)
+    return whole

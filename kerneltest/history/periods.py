@@ -10,11 +10,16 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
 
-from kerneltest.data.columns import Array
+from kerneltest.data.columns import CLUSTER, DATE, NUMBER, Array, Column, Rows
+from kerneltest.history.specs import PERIOD, PHASE, TIME
 from kerneltest.support.errors import InputError, quoted
 from kerneltest.support.spelling import fixed_offset
 
 HOUR, DAY = 3600, 86_400
+# A month has its mean length.
+PERIOD_SECONDS = {"hour": HOUR, "day": DAY, "week": 7 * DAY, "month": 2_629_746}
+# No period has this number, so it marks the rows that belong to none.
+NO_PERIOD = np.iinfo(np.int64).min
 # Clocks change on a quarter of an hour, so one look-up of the offset serves each quarter.
 _QUARTER_HOUR = 900
 # Python's dates run from the year 1 to 9999. These seconds since 1970 lie a few days inside that range.
@@ -69,7 +74,36 @@ def period_name(every: str, zone: str | None, number: int) -> str:
     return clock + offset_name(offset) if offset else clock
 
 
+@lru_cache(maxsize=10_000)
 def period_start(name: str) -> np.datetime64:
     """Return the start of the period with this name, as a key for sorting periods."""
     clock, offset = re.split(r"(?=[-+]\d\d:\d\d$)|$", name, maxsplit=1)
     return np.datetime64(clock, "s") - np.timedelta64(fixed_offset(offset) or 0, "s")
+
+
+def local_start(name: str) -> np.datetime64:
+    """Return the start of the period with this name by the local clock."""
+    return period_start(re.sub(r"[-+]\d\d:\d\d$", "", name))
+
+
+def _phases(every: str, instants: Array, offsets: Array) -> Array:
+    """Return the share of its period that has passed at each instant, by the local clock."""
+    clock = instants + offsets
+    if every == "month":
+        months = np.floor(clock).astype(np.int64).astype("M8[s]").astype("M8[M]")
+        start, end = ((months + more).astype("M8[s]").astype(np.int64) for more in (0, 1))
+        return (clock - start) / (end - start)
+    length = PERIOD_SECONDS[every]
+    # Weeks start on Monday, and 1970 started on a Thursday.
+    return (clock + 3 * DAY) % length / length
+
+
+def with_times(rows: Rows, every: str, instants: Array, offsets: Array) -> Rows:
+    """Return the rows with helper columns for their times, periods and phases. An instant is NaN if it is missing."""
+    missing, known = np.isnan(instants), np.nan_to_num(instants)
+    helpers = [
+        Column(TIME, DATE, instants),
+        Column(PERIOD, CLUSTER, np.where(missing, NO_PERIOD, period_numbers(every, known, offsets))),
+        Column(PHASE, NUMBER, np.where(missing, np.nan, _phases(every, known, offsets)).astype(np.float32)),
+    ]
+    return Rows(rows.columns | {column.name: column for column in helpers}, rows.position)

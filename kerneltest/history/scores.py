@@ -1,196 +1,184 @@
-"""Nearest-neighbour scores of how unusual each batch is among the others, and a p-value for the last batch.
+"""Scoring each batch by the error of its forecast, and turning the last batch's scores into p-values.
 
-An aspect is one way of comparing batches, such as a column's share of missing values, and gives each batch a point. The
-new batch is scored with the past ones, by the same rules, so their scores serve as its null distribution.
+An aspect is one way of comparing batches, such as a column's share of missing values. Each is judged by its own past
+errors, so a noisy or heavy-tailed aspect raises only its own bar.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from scipy.special import gammaln, stdtr
 
 from kerneltest.data.columns import Array
+from kerneltest.history.aspects import Aspect
+from kerneltest.history.forecast import Filters, cleaned, quantile
+from kerneltest.history.timeline import Timeline, most_incidents
 
-# A batch is compared with this many nearest neighbours. So Saturdays are judged by Saturdays, and one bad batch cannot
-# vouch for another.
-_NEIGHBOURS = 3
-# A score of 1 is the distance that this share of batches stay within.
-_USUAL = 0.9
-# This share takes its place when batches are compared with earlier ones alone.
-_USUAL_TO_EARLIER = 0.85
-# The centre of the batches is a trimmed mean, of this share that lie closest to their plain weighted mean.
-_UNTRIMMED = 0.85
-# Nine times in ten, a squared sampling error stays within this multiple of its variance: in one coordinate, where it
-# is the quantile of chi-squared, and in several.
-_NOISE_BOUND_OF_ONE, _NOISE_BOUND_OF_SEVERAL = 2.7, 1.8
-# The allowance for sampling noise is lowered where it is over this many times the batches' actual variation.
-_UNDERDISPERSION = 3
-# It is never lowered below this fraction of itself.
-_LEAST_NOISE = 0.5
-# Scores in many coordinates are raised to a power that brings their median down to this, as it is in a few.
-_TARGET_MEDIAN = 0.6
-# That power is at most this.
-_MOST_POWER = 3
-# Beforehand they are divided by their usual value, but never by less than this.
-_LEAST_USUAL = 0.75
-# Above this score the power stops, since far out a distance means as much as it does in one coordinate.
-_LINEAR_ABOVE = 1.5
-# An aspect that is extreme in this many batches has heavy tails, so its scores are shrunk. Fewer may be bad batches.
-_OUTLIERS = 3
-# The Pareto tail is fitted to this top share of the past scores.
-_TAIL_SHARE = 1 / 3
-# This top share of the past scores is censored, since they may be bad batches.
-_CENSORED_SHARE = 0.06
-# So is any score whose log excess over the tail's start is more than this many times the median one.
-_FAR_EXCESS = 4
-# The mean log excess, or extreme value index, is at least this. With less, simulated batches of uneven sizes raised
-# more alarms than the level.
-_LEAST_TAIL_INDEX = 0.25
-# That least index is also the prior guess, which counts as this many batches.
-_PRIOR_BATCHES = 1
+# In estimates of a variance, errors are cut off at this many standard deviations.
+_CUT_OFF = 2.5
+# The median of chi-squared on one degree of freedom turns a median square into a variance.
+_MEDIAN_SQUARE = 0.455
+# Scores follow Student's t. These are its possible degrees of freedom with their prior probabilities, and its scales.
+_DEGREES, _PRIOR = np.array([2.0, 4, 8, 30]), np.array([0.1, 0.2, 0.3, 0.4])
+_SCALES = np.array([0.8, 0.9, 1, 1.12, 1.25, 1.45, 1.7, 2.1, 2.8])
+# A past batch is an incident in an aspect if its p-value there is below this, by the tail of the other batches.
+_INCIDENT_PVALUE = 1e-3
+# From this score on, the change in an accepted batch is taken for a new level, and one on the first or last day of
+# each month for a monthly job.
+_CLEAR_SCORE = 3
 
 
-def quantile(values: Array, share: float) -> Array:
-    """Return the linearly interpolated quantile along the last axis.
+def _variances(squares: Array, relative: Array, noise: Array, floors: Array, counted: Array) -> Array:
+    """Return each squared error's expectation: the aspect's variance between batches, plus this batch's noise.
 
-    `np.quantile` takes five times as long on so few values, and a backtest needs many quantiles.
+    The first grows with the forecast's `relative` variance, and is at least the square of the aspect's floor. Batches
+    may vary less than random samples would, as when they are a panel. The noise is then scaled down, unless the aspect
+    is `counted`: where an event is rare, batches without it say nothing about the noise.
     """
-    ordered = np.sort(values)
-    index, fraction = divmod(share * (values.shape[-1] - 1), 1)
-    low = ordered[..., int(index)]
-    high = ordered[..., int(index) + 1] if fraction else low
-    return low + fraction * (high - low)
+    known = np.isfinite(squares + relative + noise)[:, :-1]
+    past, unit, sampling = (np.where(known, array[:, :-1], 1) for array in (squares, relative, noise))
+    least = floors[:, None] ** 2
+    between = np.maximum(
+        quantile(np.where(known, (past / _MEDIAN_SQUARE - sampling) / unit, np.nan), 0.5)[:, None], least
+    )
+    for _ in range(3):
+        # This is a step of Fisher scoring, with the squares cut off.
+        expected = between * unit + sampling
+        weights, excess = known * between * unit / expected, np.minimum(past / expected, _CUT_OFF**2) - 1
+        between = np.maximum(between + between * _row_sums(weights * excess) / (_row_sums(weights**2) + 1e-300), least)
+    ratios = np.minimum(past / (between * unit + sampling), _CUT_OFF**2)
+    dispersion = (_row_sums(known * ratios) + 1) / (_row_sums(known) + 1)
+    return between * relative + noise * np.where(counted[:, None], 1, np.minimum(1.5 * dispersion, 1))
 
 
-def _spread_out(raw_scores: Array, usual_to_earlier: Array) -> Array:
-    """Return scores, aspects by batches, raised to a power that undoes the concentration of distances.
-
-    In many coordinates all distances are much alike, so that a little more than usual is already a lot.
-    `usual_to_earlier` is each aspect's usual score when batches are compared with earlier ones alone.
-    """
-    median, usual = quantile(raw_scores, 0.5)[:, None], quantile(raw_scores, _USUAL)[:, None]
-    concentration = np.clip(median / (usual + 1e-300), _TARGET_MEDIAN, _TARGET_MEDIAN ** (1 / _MOST_POWER))
-    power = np.log(_TARGET_MEDIAN) / np.log(concentration)
-    relative = raw_scores / np.maximum(np.maximum(usual, usual_to_earlier), _LEAST_USUAL)
-    return relative * np.minimum(relative, _LINEAR_ABOVE) ** (power - 1)
+def _row_sums(values: Array) -> Array:
+    return values.sum(axis=1, keepdims=True)
 
 
-def _centred(values: Array, weights: Array, known: Array) -> tuple[Array, Array]:
-    """Return each batch's offset from the weighted mean of the batches, and its squared norm. Both are 0 if unknown."""
-    centre = np.einsum("ab,abc->ac", weights, values) / (weights.sum(axis=1)[:, None] + 1e-300)
-    offsets = np.where(known[..., None], values - centre[:, None], 0)
-    return offsets, np.sum(offsets**2, axis=2)
+class Forecasts:
+    """The forecasts of some aspects for each batch of a timeline, from the batches before it."""
+
+    def __init__(self, aspects: Sequence[Aspect], timeline: Timeline, accepted: Sequence[int] = ()) -> None:
+        """Make the forecasts. The changes in the `accepted` batches were meant, and set new levels."""
+        self.aspects, self.timeline, self.filters = aspects, timeline, Filters.of(timeline)
+        count = len(timeline.steps)
+        self.widths = np.array([aspect.points.shape[1] for aspect in aspects])
+        # Each coordinate of an aspect is a series, and these are the indices of each aspect's first.
+        self.starts = np.cumsum(self.widths) - self.widths
+        self.noise = np.array([aspect.noise[:count] for aspect in aspects])
+        self.floors = np.array([aspect.floor for aspect in aspects])
+        points = np.vstack([aspect.points[:count].T for aspect in aspects])
+        self.series = np.where(self._each(np.isfinite(self.noise)), points, np.nan)
+        for index in accepted:
+            self._shift_before(index)
+        self._fit()
+
+    def _each(self, values: Array) -> Array:
+        """Repeat each aspect's entry for each of its series."""
+        return np.repeat(values, self.widths, axis=0)
+
+    def _fit(self) -> None:
+        known_noise = np.where(np.isfinite(self.noise), self.noise, np.nan)
+        usual_noise = quantile(known_noise[:, :-1], 0.5)
+        self.cleaned = cleaned(self.series[:, :-1], self._each(self.floors / self.widths**0.5), self.timeline[:-1])
+        kernels = self.filters.choose(self.cleaned, self.starts)
+        self.forecasts = self.filters.forecasts(self.cleaned, self._each(kernels))
+        self.errors = self.series - self.forecasts
+        squares = np.add.reduceat(self.errors**2, self.starts)
+        # A forecast carries the sampling noise of the batches from which it was made.
+        noise = self.noise + np.sum(self.filters.weights**2, axis=2)[kernels] * usual_noise[:, None]
+        counted = np.array([aspect.counted for aspect in self.aspects])
+        self.variances = _variances(squares, self.filters.relative_variances(kernels), noise, self.floors, counted)
+        self.distances = np.sqrt(squares / np.where(np.isfinite(self.variances), self.variances, np.nan))
+
+    def _shift_before(self, index: int) -> None:
+        """Move the batches before an accepted one to its level, in each aspect in which it clearly changed."""
+        if index < 3:
+            return
+        earlier = Forecasts.__new__(Forecasts)
+        timeline = self.timeline[: index + 1]
+        vars(earlier).update(vars(self), timeline=timeline, filters=Filters.of(timeline))
+        earlier.series, earlier.noise = self.series[:, : index + 1], self.noise[:, : index + 1]
+        earlier._fit()
+        changed = self._each(earlier.distances[:, -1] > _CLEAR_SCORE)
+        self.series[changed, :index] += earlier.errors[changed, -1:]
+
+    @cached_property
+    def scores(self) -> Array:
+        """Each batch's error in standard deviations, as aspects by batches, or NaN.
+
+        The norm of an error in several coordinates is compared with the past norms, whose spread shows how many
+        coordinates count. A change that came at the same end of every earlier month is expected at this one.
+        """
+        scores = self.distances * np.where(self.widths[:, None] > 1, 1, np.sign(self.errors[self.starts]))
+        several = self.widths > 1
+        norms = scores[several]
+        centre, upper = (quantile(norms[:, :-1], share)[:, None] for share in (0.5, 0.84))
+        least_spread = (2 * self.widths[several, None]) ** -0.5
+        scores[several] = (norms - np.maximum(centre, 0.9)) / np.maximum(upper - centre, least_spread)
+        # A one-sided aspect is not unusual for being low, however low.
+        scores[self.one_sided] = np.maximum(scores[self.one_sided], -_CUT_OFF)
+        if self.timeline.peers.any():
+            peers = scores[:, :-1][:, self.timeline.peers] * np.sign(scores[:, -1:])
+            least = np.fmin.reduce(peers, axis=1)
+            excess = np.maximum(np.abs(scores[:, -1]) - least, 0) / np.maximum(least / _CLEAR_SCORE, 1)
+            scores[:, -1] = np.where(least > _CLEAR_SCORE, excess * np.sign(scores[:, -1]), scores[:, -1])
+        return scores
+
+    @cached_property
+    def one_sided(self) -> Array:
+        return (self.widths > 1) | np.array([aspect.one_sided for aspect in self.aspects])
 
 
-def scores(values: Array, noise: Array, floor: Array) -> tuple[Array, Array]:
-    """Return each batch's score, and whether its first coordinate is above the centre, both as aspects by batches.
-
-    A score is the batch's mean distance to its nearest neighbours, over √(between + allowance). The allowance is for
-    its sampling noise, and `between` is the squared distance that nine in ten batches stay within beyond theirs.
-
-    `values` is aspects by batches by coordinates, oldest batch first. `noise` is aspects by batches: each point's
-    sampling variance, which is infinite if the batch has no value. `floor` is each aspect's least distance that counts.
-    """
-    _, batches, coordinates = values.shape
-    known = np.isfinite(noise)
-    largest_noise = np.max(noise, axis=1, where=known, initial=0)[:, None]
-    median_noise = quantile(np.where(known, noise, largest_noise), 0.5)[:, None]
-    weights = 1 / (noise + median_noise + 1e-300)
-    weights = weights / (weights.max(axis=1, keepdims=True) + 1e-300)
-    noise, values = np.where(known, noise, 0), np.where(known[..., None], values, 0)
-
-    # The centre is found again without the batches that lie furthest from the first one.
-    _, squares = _centred(values, weights, known)
-    weights = weights * (squares * weights <= quantile(squares * weights, _UNTRIMMED)[:, None])
-    offsets, squares = _centred(values, weights, known)
-
-    # As a neighbour, a batch is shrunk towards the centre by as much as its noise can explain (James and Stein).
-    noise_bound = _NOISE_BOUND_OF_ONE if coordinates == 1 else _NOISE_BOUND_OF_SEVERAL
-    shrinkage = np.clip(1 - noise_bound * noise / (squares + 1e-300), 0, 1)
-    cross = offsets @ (offsets * shrinkage[..., None]).transpose(0, 2, 1)
-    squared_distances = np.maximum(squares[:, :, None] + (shrinkage**2 * squares)[:, None] - 2 * cross, 0)
-    diagonal = np.arange(batches)
-    squared_distances[:, diagonal, diagonal] = np.inf
-    nearest = np.argpartition(squared_distances, _NEIGHBOURS - 1, axis=2)[..., :_NEIGHBOURS]
-    distance = np.sqrt(np.take_along_axis(squared_distances, nearest, 2)).mean(axis=2)
-
-    neighbour_noise = np.take_along_axis((shrinkage * noise)[:, None], nearest, 2).mean(axis=2) / _NEIGHBOURS
-    allowance = noise_bound * (noise + neighbour_noise + 2 * median_noise / batches)
-    # Batches may vary less than random samples would: a panel has the same members every time, and some columns never
-    # have a missing value.
-    allowance *= np.clip(_UNDERDISPERSION * quantile(squares / (allowance + 1e-300), _USUAL), _LEAST_NOISE, 1)[:, None]
-
-    between = np.maximum(quantile(distance**2 - allowance, _USUAL), floor**2)
-    if coordinates == 1:
-        # On a line, neighbours lie much closer than batches vary, so the unit is at least the batches' variance.
-        between = np.maximum(between, quantile(2 * squares - noise_bound / 2 * noise, 0.5))
-    # On a trend, each new batch lies at the edge, with neighbours on one side only. The later half of the batches show
-    # how far off that is, by their distances to the batches before them.
-    later = slice(batches // 2, None)
-    backward = np.where(np.tri(batches, k=-1, dtype=bool)[later], squared_distances[:, later], np.inf)
-    to_earlier = np.sqrt(np.partition(backward, _NEIGHBOURS - 1, axis=2)[..., :_NEIGHBOURS]).mean(axis=2)
-    between = np.maximum(between, quantile(to_earlier**2 - allowance[:, later], _USUAL_TO_EARLIER))
-
-    unit = np.sqrt(between[:, None] + allowance + 1e-300)
-    batch_scores = distance / unit * known
-    if coordinates > 1:
-        batch_scores = _spread_out(batch_scores, quantile(to_earlier / unit[:, later], _USUAL_TO_EARLIER)[:, None])
-    return batch_scores, offsets[..., 0] > 0
-
-
-def shrunk_to_one(group_scores: Array, bound: float) -> Array:
-    """Return the scores of related aspects, aspects by batches, shrunk towards 1 if they have heavy tails.
-
-    Aspects that have outliers now and then, with rain or a group booking, would raise the threshold for all others.
-    So scores above 1 are raised to the power, at most 1, that leaves fewer than `_OUTLIERS` batches above `bound`.
-    """
-    outlying_score = np.sort(group_scores.max(axis=0))[-_OUTLIERS]
-    heaviness = np.log(max(outlying_score, bound)) / np.log(bound)
-    return np.where(group_scores > 1, group_scores ** (1 / heaviness), group_scores)
+def _survival(posterior: Array, scores: Array) -> Array:
+    """Return P(|T| ≥ score) for each aspect's scores, under its posterior over degrees of freedom and scales."""
+    tails = 2 * stdtr(_DEGREES[:, None], -np.abs(scores)[..., None, None] / _SCALES)
+    return np.einsum("ads,abds->ab", posterior, tails)
 
 
 @dataclass(frozen=True)
-class Tail:
-    """The null distribution of a score: the past scores, with a Pareto tail above the middle ones (Pickands 1975).
+class Tails:
+    """Each aspect's predictive distribution of scores: Student's t, averaged over what the past leaves open of it."""
 
-    The tail lets a p-value fall below 1 / batches. Its index is uncertain, which the predictive distribution allows
-    for. Where log(s) exceeds `start`,
-
-        P(score ≥ s) = share · (1 + (log(s) - start) / total_excess) ** -count.
-    """
-
-    past: Array
-    # The tail starts at this log score, and holds this share of the probability.
-    start: float
-    share: float
-    # These are the sum of the log excesses over `start`, and how many are not censored. Both include the prior.
-    total_excess: float
-    count: float
+    # This is aspects by degrees of freedom by scales.
+    posterior: Array
+    # A one-sided score is above 0 only half of the time.
+    sides: Array
+    # This is aspects by past batches. It has the p-values of the incidents, and 1 elsewhere.
+    incidents: Array
 
     @classmethod
-    def fit(cls, past: Array) -> "Tail":
-        """Fit the tail to one score for each past batch, with the highest scores censored."""
-        in_tail = int(_TAIL_SHARE * len(past))
-        censored = max(1, round(_CENSORED_SHARE * len(past)))
-        logs = np.log(np.sort(past)[::-1] + 1e-300)
-        start = max(float(logs[in_tail]), 0.0)
-        excesses = np.maximum(logs[:in_tail] - start, 0)
-        cap = min(excesses[censored], _FAR_EXCESS * max(float(np.median(excesses)), _LEAST_TAIL_INDEX))
-        capped_sum = np.minimum(excesses, cap).sum()
-        count = int(np.sum(excesses[censored:] <= cap)) + _PRIOR_BATCHES
-        tail_index = max((capped_sum + _PRIOR_BATCHES * _LEAST_TAIL_INDEX) / count, _LEAST_TAIL_INDEX)
-        return cls(past, start, (in_tail + 1) / (len(past) + 1), tail_index * count, count)
+    def fit(cls, past: Array, one_sided: Array) -> "Tails":
+        """Fit the past scores. The few largest are left out as incidents if the others make them improbable."""
+        counted = ~np.isnan(past)
+        sizes = np.where(counted, np.abs(past), 0)
+        degrees, scales = _DEGREES[:, None].astype(np.float32), _SCALES.astype(np.float32)
+        constant = gammaln((degrees + 1) / 2) - gammaln(degrees / 2) - np.log(degrees**0.5 * scales)
+        squares = np.minimum(sizes, 1e9).astype(np.float32)[..., None, None] ** 2
+        log_densities = constant - (degrees + 1) / 2 * np.log1p(squares / (degrees * scales**2))
 
-    def pvalues(self, observed: Array) -> Array:
-        """Return each score's p-value: from the tail if it lies there, and otherwise from its rank among the past."""
-        excess = np.log(observed + 1e-300) - self.start
-        ranked = (1 + np.sum(self.past >= observed[:, None], axis=1)) / (len(self.past) + 1)
-        fitted = self.share * (1 + np.maximum(excess, 0) / self.total_excess) ** -self.count
-        return np.where(excess > 0, fitted, np.maximum(ranked, self.share))
+        def posterior(used: Array) -> Array:
+            logs = np.einsum("ab,abds->ads", used.astype(np.float32), log_densities).astype(float)
+            weights = np.exp(logs - logs.max(axis=(1, 2), keepdims=True)) * _PRIOR[:, None]
+            return weights / weights.sum(axis=(1, 2), keepdims=True)
 
-    def threshold(self, level: float) -> float:
-        """Return the score above which the p-value is at most `level`."""
-        if level >= self.share:
-            return float(min(np.sort(self.past)[-int(level * (len(self.past) + 1))], np.exp(self.start)))
-        log_score = self.start + self.total_excess * ((self.share / level) ** (1 / self.count) - 1)
-        # The cap keeps the exponential from overflowing.
-        return float(np.exp(min(log_score, 700)))
+        place = past.shape[1] - most_incidents(past.shape[1])
+        doubted = sizes > np.maximum(np.sort(sizes)[:, place - 1 : place], _CLEAR_SCORE)
+        incidents, (rows, batches) = np.ones(past.shape), np.nonzero(doubted)
+        pvalues = _survival(posterior(counted & ~doubted)[rows], sizes[rows, batches, None])[:, 0]
+        incidents[rows, batches] = np.where(pvalues < _INCIDENT_PVALUE, pvalues, 1)
+        return cls(posterior(counted & (incidents == 1)), np.where(one_sided, 1, 2), incidents)
+
+    def pvalues(self, scores: Array) -> Array:
+        """Return the p-value of one score in each aspect. A score of NaN has 1."""
+        scores = np.nan_to_num(scores)
+        pvalues = _survival(self.posterior, scores[:, None])[:, 0] * self.sides / 2
+        return np.where((scores > 0) | (self.sides == 2), pvalues, 1)
+
+    def threshold(self, aspect: int, level: float) -> float:
+        """Return the score in one aspect from which the p-value is at most `level`."""
+        scores = np.geomspace(0.01, 1e9, 200)
+        pvalues = _survival(self.posterior[aspect, None], scores[None])[0] * self.sides[aspect] / 2
+        return float(np.exp(np.interp(-np.log(level), -np.log(pvalues + 1e-300), np.log(scores))))

@@ -6,24 +6,21 @@ a file, so rare labels and those that look personal are stored only as hashes.
 
 import math
 import re
-import zlib
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import combinations
 from typing import NotRequired, TypedDict
 
 import numpy as np
 
-from kerneltest.data.columns import CATEGORY, EMBEDDING, NUMBER, TEXT, Array, Column, Rows
-from kerneltest.data.streams import splitmix
-from kerneltest.features.text import words_in
-from kerneltest.history.tally import Tally, data_columns, text_hashes
-from kerneltest.statistics.all_pairs import AllPairs, Stacked
-
-# A column has this kind if every batch changes its values, as with ids and dates. Only its missing values ("gaps") and
-# its repeats are then compared.
-GAPS = "gaps"
-# This is one reason for that kind.
-FOLLOWS_THE_BATCH = "follows the batch or the calendar"
+from kerneltest.data.columns import CATEGORY, DATE, NUMBER, TEXT, Array, Column, Rows
+from kerneltest.history.embeddings import READ_TEXTS, kernel_features
+from kerneltest.history.hashing import LABEL_BITS, label_hashes, text_hashes
+from kerneltest.history.pairs import dependences, thinned
+from kerneltest.history.periods import DAY
+from kerneltest.history.relations import broken_rows
+from kerneltest.history.specs import GAPS, PADDING, PHASE, ColumnSpec, data_columns, holds_dates, is_id
+from kerneltest.history.tally import TIMED_ROWS, WHOLE_ROWS, Tally
+from kerneltest.history.texts import GARBLED, shapes_of, texts_of
 
 # A numeric column is stored as its commonest values and quantiles of the rest. These are the most of each.
 MOST_REPEATED, QUANTILES = 24, 32
@@ -36,32 +33,21 @@ _LONG_NUMBER = 1e8
 # The rounding leaves about this many steps in their interquartile range.
 _STEPS_IN_SPREAD = 100
 
-# Labels are counted by this many bits of their hash.
-LABEL_BITS = 16
-# Fewer bits are used where a column would otherwise need more counts than this.
-_MOST_COUNTS = 200
+# Labels are counted by fewer bits of their hash where a column would otherwise need more counts than this.
+_MOST_COUNTS = 1000
 # A label is stored by name only if it is common: it must fill this share of the rows, and this many.
-_NAMED_SHARE, _NAMED_ROWS = 0.02, 5
+_NAMED_SHARE, NAMED_ROWS = 0.02, 5
 # It must also be short: at most this many characters and words.
 _NAMED_CHARACTERS, _NAMED_WORDS = 40, 4
 # It must not look like the number of a card, an account or a telephone, or like an e-mail address.
 _PERSONAL = re.compile(r"(\d[-. ()]{0,2}){9}(?![\d:])|\w@[\w-]+\.\w")
 
-# A text or an embedding is summarised by the mean of this many kernel features.
-_FEATURES = 128
-# The first thousand characters of 2000 texts are enough to show a batch's vocabulary.
-_READ_TEXTS, _READ_CHARACTERS = 2000, 1000
-
-# A pair of columns is followed only if its dependence, from 0 to 1, is at least this.
-_LEAST_DEPENDENCE = 0.2
-# Pairs are looked for among this many of the first columns.
-_PAIRED_COLUMNS = 200
-# Beyond each column's closest partner, pairs are added until there are this many.
-_MOST_PAIRS = 40
-# In a pair, a category is represented by indicators of this many of its commonest labels.
-_PAIRED_LABELS = 20
-# Pairs are chosen on about seven batches, which outvote a bad one. A thousand rows of each show a relation.
-_SCREENED_BATCHES, _SCREENED_ROWS = 7, 1000
+# A key's sketch is its smallest hashes. This many show that a tenth of a batch's keys were in an earlier one.
+SKETCHED_KEYS = 64
+# A column gets a sketch if this share of its values are distinct, as order numbers are in a table of order lines.
+_DISTINCT_SHARE = 0.2
+# A batch's shapes are stored if it has no more than this many.
+_MOST_SHAPES = 8
 
 # At most this many numeric columns are summarised within the labels of at most this many categories.
 _NUMBERS_WITHIN, _CATEGORIES_WITHIN = 20, 5
@@ -69,34 +55,14 @@ _NUMBERS_WITHIN, _CATEGORIES_WITHIN = 20, 5
 _ROWS_WITHIN = 10
 
 
-class ColumnSpec(TypedDict):
-    """How a baseline reads and summarises one column. It is the same for all batches."""
-
-    kind: str
-    unit: NotRequired[str]
-    # The origin is subtracted from whole numbers that floating point could not otherwise tell apart.
-    origin: NotRequired[int]
-    # A flag holds only yes and no.
-    flag: NotRequired[bool]
-    # An embedding has a number of coordinates, and a bandwidth for its Gaussian kernel.
-    width: NotRequired[int]
-    bandwidth: NotRequired[float]
-    # Long whole numbers are stored to this many leading digits.
-    digits: NotRequired[int]
-    # This says why the column has the kind `gaps`.
-    reason: NotRequired[str]
-    # In a category that was first stored in file format 1, the dates among the labels may have any spelling.
-    any_spelling: NotRequired[bool]
-
-
 class ColumnSummary(TypedDict, total=False):
     """The summary of one column in one batch. Which keys it has depends on the column's kind."""
 
     # This is the share of all the batch's rows in which the column is missing.
     missing: float
-    # This counts the sampled values on which the rest of the summary is based.
+    # This counts the values on which the rest of the summary is based: a sample, except for a category's labels.
     n: int
-    # These four describe a number, a text's length or an embedding's norm. The quantiles leave out repeated values.
+    # These four describe a number, a date, a text's length or an embedding's norm. Quantiles leave out repeated values.
     least: float
     greatest: float
     quantiles: list[float]
@@ -112,13 +78,29 @@ class ColumnSummary(TypedDict, total=False):
     variance: float
     # For a text, an embedding or the kind `gaps`, this is the share of rows that repeat the commonest value.
     commonest: float
+    # Batches of file format 1 have none of the rest. This counts a number's values that are not whole.
+    fractions: int
+    # For dates, these are the share that fall on midnight, and the mean cosine and sine of the time of day.
+    time_of_day: list[float]
+    # For a possible key, these are the share of values that repeat another, and the sketch of its values.
+    repeats: float
+    sketch: list[int]
+    # Among `spelt` ids, labels or texts, these count those of each shape, those whose shape has each character, and
+    # those with a garbled encoding.
+    spelt: int
+    shapes: dict[str, int]
+    characters: dict[str, int]
+    garbled: int
+    # This counts the sampled values with spaces around them, if the table's format can tell.
+    padded: int
 
 
 class LabelSummary(TypedDict):
     """The summary of the sampled rows that have one label of a category."""
 
     rows: int
-    # Each numeric column has its share of missing values, followed by its quartiles if enough rows have a value.
+    # Each numeric column has its share of missing values, followed, if enough rows have a value, by its quartiles
+    # and by their mean rank in the batch, from 0 to 1. File format 1 has no ranks.
     numbers: dict[str, list[float]]
 
 
@@ -139,6 +121,16 @@ class Summary(TypedDict):
     columns: dict[str, ColumnSummary]
     # Each followed pair of columns has its dependence and its rank correlation.
     pairs: list[list[float]]
+    # This is the share of rows that are equal to another, the first of each kind included.
+    twins: NotRequired[float]
+    # This counts the sampled rows that break each of the baseline's relations.
+    relations: NotRequired[list[int]]
+    # A dated batch has its share of rows that repeat another in their time too, and a summary of their phases: the
+    # shares of the period that had passed at their times.
+    copies: NotRequired[float]
+    phases: NotRequired[ColumnSummary]
+    # The user has said that this batch's changes were meant.
+    accepted: NotRequired[bool]
     # Some categories have a summary for each of their common labels.
     within: NotRequired[SummariesByLabel]
     # A dated batch has the first and the last time of each part in which it came.
@@ -147,6 +139,11 @@ class Summary(TypedDict):
     parts: NotRequired[list[str]]
     # This counts the rows of earlier batches that came with this one, and were left out.
     late: NotRequired[int]
+
+
+def field_of(summaries: Sequence[Mapping], key: str) -> Array:
+    """Return each summary's value for this key, or NaN where it has none."""
+    return np.array([summary.get(key, np.nan) for summary in summaries], float)
 
 
 def _rounded(values: Array, digits: int) -> list[float]:
@@ -202,11 +199,6 @@ def summarise_numbers(values: Array) -> ColumnSummary:
     )
 
 
-def label_hashes(labels: Sequence[str], bits: int) -> Array:
-    """Return the leading `bits` bits of each label's hash."""
-    return (text_hashes(labels) >> np.uint64(64 - bits)).astype(int)
-
-
 def hashed_counts(hashes: Array, counts: Array, bits: int) -> ColumnSummary:
     """Add up the counts by hash, with fewer bits if there would be too many."""
     while len(np.unique(hashes)) > _MOST_COUNTS:
@@ -216,42 +208,82 @@ def hashed_counts(hashes: Array, counts: Array, bits: int) -> ColumnSummary:
     return ColumnSummary(n=int(totals.sum()), bits=bits, hashes=distinct.tolist(), counts=totals.tolist())
 
 
-def _may_be_named(label: str) -> bool:
+def may_be_named(label: str) -> bool:
     short = len(label) <= _NAMED_CHARACTERS and len(label.split()) <= _NAMED_WORDS
     return short and not _PERSONAL.search(label)
 
 
-def _summarise_labels(codes: Array, labels: Sequence[str]) -> ColumnSummary:
+def _summarise_labels(counts: Array, labels: Sequence[str]) -> ColumnSummary:
     """Summarise a category by its counts for each hash, and the names of its common labels."""
-    used, counts = np.unique(codes, return_counts=True)
-    hashed = hashed_counts(label_hashes([labels[code] for code in used], LABEL_BITS), counts, LABEL_BITS)
-    common = (labels[code] for code in used[counts >= max(_NAMED_ROWS, _NAMED_SHARE * len(codes))])
-    return hashed | ColumnSummary(labels=sorted(filter(_may_be_named, common)))
+    used = np.flatnonzero(counts)
+    hashed = hashed_counts(label_hashes([labels[code] for code in used.tolist()]), counts[used], LABEL_BITS)
+    common = (labels[code] for code in used[counts[used] >= max(NAMED_ROWS, _NAMED_SHARE * hashed["n"])])
+    return hashed | ColumnSummary(labels=sorted(filter(may_be_named, common)))
 
 
-def _word_features(texts: Array) -> Array:
-    """Return a row of features for each text: its words hashed with signs, for the kernel that counts shared words."""
-    words = [words_in(text[:_READ_CHARACTERS]) for text in texts]
-    counts = np.array(list(map(len, words)), int)
-    hashes = np.fromiter((zlib.crc32(word.encode()) for text_words in words for word in text_words), int, counts.sum())
-    cells = np.repeat(np.arange(len(texts)), counts) * _FEATURES + hashes % _FEATURES
-    sums = np.bincount(cells, np.where(hashes >> 31, 1.0, -1.0), len(texts) * _FEATURES).reshape(-1, _FEATURES)
-    return sums / np.sqrt(np.maximum(counts, 1))[:, None]
+def least_stored_share(summary: ColumnSummary) -> float:
+    """Return the share of a number's rows below which a repeated value was not stored."""
+    full = len(summary["repeated"]) >= MOST_REPEATED
+    return (min(summary["counts"]) if full else max(2, _REPEATED_SHARE * summary["n"])) / summary["n"]
 
 
-def _fourier_features(vectors: Array, bandwidth: float) -> Array:
-    """Return a row of random Fourier features for each vector, which roughly approximate a Gaussian kernel.
+def weighted_values(summaries: Sequence[ColumnSummary]) -> tuple[Array, Array]:
+    """Return each batch's stored values in order, and the share of its rows that each stands for.
 
-    The directions come from a hash, since stored means must stay comparable if NumPy's random generators change.
+    Both are batches by values. The values are the repeated ones and the quantiles, padded with zero weights.
     """
-    cells = np.arange(1, 1 + vectors.shape[1] * _FEATURES // 2, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    signs = np.where(splitmix(cells) >> np.uint64(63), 1.0, -1.0).reshape(vectors.shape[1], -1)
-    angles = vectors @ (signs * np.linspace(0.5, 1.5, signs.shape[1]) / bandwidth)
-    return np.hstack([np.cos(angles), np.sin(angles)]) / np.sqrt(signs.shape[1])
+    width, padded, row_counts = MOST_REPEATED + QUANTILES, [], []
+    for summary in summaries:
+        quantiles = summary.get("quantiles", [])
+        stored, counts = (
+            (summary["repeated"] + quantiles, summary["counts"]) if "quantiles" in summary else ([0.0], [0])
+        )
+        rows_per_quantile = (summary["n"] - sum(counts)) / len(quantiles) if quantiles else 0
+        padded += stored + stored[:1] * (width - len(stored))
+        row_counts += counts + [rows_per_quantile] * len(quantiles) + [0] * (width - len(stored))
+    values, weights = (np.array(flat, float).reshape(-1, width) for flat in (padded, row_counts))
+    order = np.argsort(values, axis=1, kind="stable")
+    weights /= np.maximum(weights.sum(axis=1, keepdims=True), 1)
+    return np.take_along_axis(values, order, 1), np.take_along_axis(weights, order, 1)
 
 
-def _kernel_features(values: Array, spec: ColumnSpec) -> Array:
-    return _word_features(values) if spec["kind"] == TEXT else _fourier_features(values, spec["bandwidth"])
+def _time_of_day(seconds: Array) -> list[float]:
+    angles = 2 * np.pi * (seconds % DAY) / DAY
+    return np.mean([angles == 0, np.cos(angles), np.sin(angles)], axis=1).round(4).tolist()
+
+
+def _summarise_keys(name: str, tally: Tally) -> ColumnSummary:
+    """Return the share of a column's values that repeat, with a sketch of them if many are distinct.
+
+    The sketch is a bottom-k sample (Cohen and Kaplan, 2007). Its hashes are cut to 17 significant bits, which is enough
+    to compare two batches, and too few to find an id by trying them all.
+    """
+    repeats = tally.repeats[name]
+    summary = ColumnSummary(repeats=float(f"{repeats.share(tally.rows):.4g}"))
+    if summary["repeats"] <= 1 - _DISTINCT_SHARE:
+        smallest = (repeats.distinct[:SKETCHED_KEYS] / 2.0**64).astype(np.float32)
+        summary["sketch"] = (smallest.view(np.uint32) >> 6).tolist()
+    return summary
+
+
+def _summarise_spelling(rows: Rows, name: str, spec: ColumnSpec) -> ColumnSummary:
+    """Count the ids, labels or texts by how they are spelt. Free text has too many shapes to count."""
+    texts, codes = texts_of(thinned(rows, READ_TEXTS), name)
+    counts = {text: count for text, count in zip(texts, np.bincount(codes).tolist()) if text}
+    garbled = sum(count for text, count in counts.items() if not text.isascii() and GARBLED.search(text))
+    summary = ColumnSummary(spelt=sum(counts.values()), garbled=garbled)
+    if PADDING + name in rows.columns:
+        summary["padded"] = int(np.count_nonzero(rows[PADDING + name].values))
+    if spec["kind"] == TEXT:
+        return summary
+    shapes: Counter[str] = Counter()
+    for shape, count in zip(shapes_of(counts), counts.values()):
+        shapes[shape] += count
+    characters = sorted(set("".join(shapes)))
+    summary["characters"] = {
+        item: sum(count for shape, count in shapes.items() if item in shape) for item in characters
+    }
+    return summary | ColumnSummary(shapes=dict(sorted(shapes.items()))) if len(shapes) <= _MOST_SHAPES else summary
 
 
 def _commonest_share(values: Array) -> float:
@@ -259,25 +291,29 @@ def _commonest_share(values: Array) -> float:
     return round(float(np.unique(values, return_counts=True)[1].max() - 1) / len(values), 4)
 
 
-def _summarise_column(column: Column, spec: ColumnSpec) -> ColumnSummary:
+def _summarise_column(column: Column, spec: ColumnSpec, tally: Tally) -> ColumnSummary:
     values = column.values[~column.missing()]
     if not len(values):
         return ColumnSummary(n=0)
+    if holds_dates(spec) and column.kind == DATE:
+        dates = ColumnSummary(commonest=_commonest_share(values), time_of_day=_time_of_day(values))
+        return summarise_numbers(values) | dates
     if spec["kind"] == GAPS:
         return ColumnSummary(n=len(values), commonest=_commonest_share(values))
     if spec["kind"] == NUMBER:
-        return summarise_numbers(values)
+        return summarise_numbers(values) | ColumnSummary(fractions=int(np.count_nonzero(values % 1)))
     if spec["kind"] == CATEGORY:
-        return _summarise_labels(values, column.labels)
+        counts = tally.label_counts.get(column.name)
+        return _summarise_labels(np.bincount(values) if counts is None else counts, column.labels)
     if spec["kind"] == TEXT:
-        values = values[:: math.ceil(len(values) / _READ_TEXTS)]
+        values = values[:: math.ceil(len(values) / READ_TEXTS)]
         sizes = np.array(list(map(len, values)))
         keys = text_hashes(values)
     else:
         # The norms are rounded, since those of unit vectors differ in their last digits only.
         sizes = np.array(_rounded(np.linalg.norm(values, axis=1), 3))
         keys = values.sum(axis=1)
-    features = _kernel_features(values, spec)
+    features = kernel_features(values, spec)
     return summarise_numbers(sizes.astype(float)) | ColumnSummary(
         mean=features.mean(axis=0).round(4).tolist(),
         variance=round(float(features.var(axis=0).sum()), 4),
@@ -285,90 +321,11 @@ def _summarise_column(column: Column, spec: ColumnSpec) -> ColumnSummary:
     )
 
 
-def _pair_features(column: Column, spec: ColumnSpec) -> Array:
-    """Return each row's centred features, for measuring the column's dependence on another. Missing rows get 0.
-
-    A number's features are its rank, which comes first, and two cosines of it. A category's are indicators of labels.
-    """
-    present = ~column.missing()
-    values = column.values[present]
-    if spec["kind"] in (TEXT, EMBEDDING):
-        raw = _kernel_features(values, spec)
-    else:
-        _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
-        if spec["kind"] == NUMBER:
-            ranks = ((np.cumsum(counts) - counts / 2) / max(len(values), 1))[codes]
-            raw = np.column_stack([3.5 * ranks, np.cos(2 * np.pi * ranks), 0.6 * np.cos(3 * np.pi * ranks)])
-        else:
-            raw = codes[:, None] == np.argsort(-counts, kind="stable")[:_PAIRED_LABELS]
-    features = np.zeros((len(present), raw.shape[1] if spec["kind"] != CATEGORY else _PAIRED_LABELS))
-    features[present, : raw.shape[1]] = raw - raw.sum(axis=0) / max(len(raw), 1)
-    return features
-
-
-def _thinned(rows: Rows, most: int) -> Rows:
-    """Return at most this many of the rows, evenly spaced."""
-    return rows.take(slice(None, None, math.ceil(len(rows) / most)))
-
-
-def _dependences(rows: Rows, specs: Mapping[str, ColumnSpec], pairs: Sequence[Sequence[str]]) -> Array:
-    """Return a row for each pair: its dependence, and its rank correlation, which is 0 unless both are numbers.
-
-    The dependence is the root of HSIC(x, y) / √(HSIC(x, x) · HSIC(y, y)), where each HSIC leaves out the product of
-    every row with itself. Only the rows that have both values count.
-    """
-    names = {name for pair in pairs for name in pair}
-    if any(specs[name]["kind"] == TEXT for name in names):
-        rows = _thinned(rows, _READ_TEXTS)
-    features = {name: _pair_features(rows[name], specs[name]) for name in names}
-    present = {name: ~rows[name].missing() for name in names}
-    measures = np.zeros((len(pairs), 2))
-    for index, (x_name, y_name) in enumerate(pairs):
-        x, y = features[x_name], features[y_name]
-        both = present[x_name] & present[y_name]
-        if both.any() and not both.all():
-            x, y = (matrix - matrix.mean(axis=0) for matrix in (x[both], y[both]))
-        x_squares, y_squares = np.einsum("ij,ij->i", x, x), np.einsum("ij,ij->i", y, y)
-        xx, yy, xy = x.T @ x, y.T @ y, x.T @ y
-        hsic_xx = np.sum(xx**2) - x_squares @ x_squares
-        hsic_yy = np.sum(yy**2) - y_squares @ y_squares
-        if min(hsic_xx, hsic_yy) > 1e-9:
-            hsic_xy = np.sum(xy**2) - x_squares @ y_squares
-            measures[index, 0] = np.sqrt(np.clip(hsic_xy / np.sqrt(hsic_xx * hsic_yy), 0, 1))
-            if specs[x_name]["kind"] == specs[y_name]["kind"] == NUMBER:
-                measures[index, 1] = xy[0, 0] / np.sqrt(xx[0, 0] * yy[0, 0])
-    return measures
-
-
-def _all_dependences(rows: Rows, specs: Mapping[str, ColumnSpec], names: Sequence[str]) -> Array:
-    """Return roughly the dependence of `_dependences` for all pairs at once, in the order of `combinations`."""
-    features = [_pair_features(rows[name], specs[name])[:, :_PAIRED_LABELS] for name in names]
-    stacked = Stacked([np.hstack(features).T], [[column.shape[1] for column in features]])
-    squares = np.array([np.sum(column**2, axis=1) for column in features])
-    hsic = AllPairs.of(stacked, stacked).hsic() * len(rows) ** 2 - squares @ squares.T
-    norms = np.sqrt(np.maximum(np.diag(hsic), 1e-9))
-    return np.sqrt(np.clip(hsic / np.outer(norms, norms), 0, 1))[np.triu_indices(len(names), 1)]
-
-
-def related_pairs(samples: Sequence[Rows], specs: Mapping[str, ColumnSpec]) -> list[list[str]]:
-    """Choose the pairs of columns whose dependence is to be followed, from a sample of each batch.
-
-    Each column's closest partner is taken first, so that a broken join shows in whichever column it lands.
-    """
-    names = [name for name, spec in specs.items() if spec["kind"] != GAPS][:_PAIRED_COLUMNS]
-    if not (pairs := list(combinations(names, 2))):
-        return []
-    step = max(len(samples) // _SCREENED_BATCHES, 1)
-    screened = [_thinned(rows, _SCREENED_ROWS) for rows in samples[::-step]]
-    strengths = np.median([_all_dependences(rows, specs, names) for rows in screened], axis=0)
-    floor = max(_LEAST_DEPENDENCE, 2 / np.sqrt(np.median(list(map(len, screened)))))
-    ranked = [pairs[index] for index in np.argsort(-strengths, kind="stable") if strengths[index] >= floor]
-    # The strongest pairs come last here, so each column ends up with its strongest.
-    strongest = {name: pair for pair in reversed(ranked) for name in pair}
-    chosen = set(strongest.values())
-    others = [pair for pair in ranked if pair not in chosen]
-    chosen.update(others[: max(_MOST_PAIRS - len(chosen), 0)])
-    return [list(pair) for pair in pairs if pair in chosen]
+def _ranks(values: Array) -> Array:
+    """Return each value's mid-rank among those that are present, from 0 to 1. A missing value gets 0."""
+    ordered = np.sort(values[~np.isnan(values)])
+    doubled = np.searchsorted(ordered, values) + np.searchsorted(ordered, values, "right")
+    return np.where(np.isnan(values), 0, doubled / max(2 * len(ordered), 1))
 
 
 def _summarise_within_labels(
@@ -379,6 +336,7 @@ def _summarise_within_labels(
     if not numbers:
         return
     values = np.array([rows[name].values for name in numbers])
+    ranks = np.array([_ranks(column_values) for column_values in values])
     flags = {name: {"0": 0, "1": 1} for name, spec in specs.items() if spec["kind"] == NUMBER and spec.get("flag")}
     named = {
         name: {label: rows[name].labels.index(label) for label in summary["labels"]}
@@ -389,19 +347,22 @@ def _summarise_within_labels(
         by_label = {}
         for label, code in codes.items():
             # This is numeric columns by the label's rows. Missing values sort last.
-            ordered = np.sort(values[:, rows[category].values == code], axis=1)
+            members = rows[category].values == code
+            ordered = np.sort(values[:, members], axis=1)
             label_rows = ordered.shape[1]
             if label_rows < _ROWS_WITHIN:
                 continue
             counts = np.count_nonzero(~np.isnan(ordered), axis=1)
             quartiles = np.take_along_axis(ordered, np.maximum(counts[:, None] - 1, 0) * [1, 2, 3] // 4, 1).tolist()
+            mean_ranks = (ranks[:, members].sum(axis=1) / np.maximum(counts, 1)).round(3).tolist()
             by_column = {}
-            for name, count, column_quartiles in zip(numbers, counts.tolist(), quartiles):
+            for name, count, column_quartiles, rank in zip(numbers, counts.tolist(), quartiles, mean_ranks):
                 if name == category:
                     continue
                 by_column[name] = [round(1 - count / label_rows, 3)]
                 if count >= _ROWS_WITHIN:
                     by_column[name] += [_compact_number(value, specs[name].get("digits")) for value in column_quartiles]
+                    by_column[name].append(rank)
             by_label[label] = LabelSummary(rows=label_rows, numbers=by_column)
         yield category, by_label
 
@@ -412,29 +373,44 @@ def _compact_number(value: float, digits: int | None) -> float:
     return int(value) if value.is_integer() and abs(value) < 1e15 else float(f"{value:.7g}")
 
 
-def summarise(name: str, tally: Tally, specs: Mapping[str, ColumnSpec], pairs: Sequence[Sequence[str]]) -> Summary:
-    """Return a batch's summary. Missing values and a number's extremes cover every row, the other figures a sample."""
+def summarise(
+    name: str,
+    tally: Tally,
+    specs: Mapping[str, ColumnSpec],
+    pairs: Sequence[Sequence[str]],
+    relations: Sequence[Sequence[str]] | None,
+) -> Summary:
+    """Return a batch's summary. Missing values, labels and extremes cover every row, and the other figures a sample."""
     rows = tally.sample
     columns = {}
     for index, column in enumerate(data_columns(rows)):
-        if column.name not in specs:
+        if not (spec := specs.get(column.name)):
             continue
-        spec = specs[column.name]
         figures = ColumnSummary(missing=float(f"{tally.missing[index] / tally.rows:.4g}"))
-        figures |= _summarise_column(column, spec)
-        if figures["n"] and spec["kind"] == NUMBER:
+        figures |= _summarise_column(column, spec, tally)
+        if "least" in figures and column.numeric:
             figures["least"], figures["greatest"] = float(tally.least[index]), float(tally.greatest[index])
         if figures["n"] and (digits := spec.get("digits")):
             figures = _with_digits(figures, digits)
+        if figures["n"] and column.name in tally.repeats:
+            figures |= _summarise_keys(column.name, tally)
+        if figures["n"] and (is_id(spec) or spec["kind"] in (CATEGORY, TEXT)):
+            figures |= _summarise_spelling(rows, column.name, spec)
         columns[column.name] = figures
     summary = Summary(
         name=name,
         fingerprint=f"{tally.fingerprint:016x}",
         rows=tally.rows,
         sampled=len(rows),
-        duplicates=float(f"{tally.duplicates:.4g}"),
+        duplicates=float(f"{tally.repeats[WHOLE_ROWS].share(tally.rows):.4g}"),
+        twins=float(f"{tally.repeats[WHOLE_ROWS].share(tally.rows, with_originals=True):.4g}"),
         columns=columns,
-        pairs=_dependences(rows, specs, pairs).round(3).tolist(),
+        pairs=dependences(rows, specs, pairs).round(3).tolist(),
+        relations=broken_rows(rows, relations or ()),
         within=dict(_summarise_within_labels(rows, specs, columns)),
     )
-    return {**summary, "spans": [tally.span]} if tally.span else summary
+    if PHASE in rows.columns and len(phases := rows[PHASE].values[~rows[PHASE].missing()]):
+        summary["spans"] = [list(tally.span)]
+        summary["copies"] = float(f"{tally.repeats[TIMED_ROWS].share(tally.rows):.4g}")
+        summary["phases"] = summarise_numbers(phases.astype(float).round(4))
+    return summary

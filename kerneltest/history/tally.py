@@ -4,53 +4,68 @@ A batch's tally holds the figures that need every row, such as missing values an
 sample of the rows, from which the rest of the batch's summary is computed.
 """
 
-import zlib
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
-from kerneltest.data.columns import CATEGORY, EMBEDDING, TEXT, Array, Column, Rows, stack
+from kerneltest.data.columns import CATEGORY, Array, Rows, stack
 from kerneltest.data.dataset import Dataset
 from kerneltest.data.streams import row_uniforms, splitmix
+from kerneltest.history.hashing import Hasher
+from kerneltest.history.specs import BATCH, TIME, data_columns
 
-# These helper columns hold the number of each row's batch, and the row's time if the batches are dated.
-BATCH, TIME = "\0batch", "\0time"
 # A batch's sample holds about this many cells, so a wide table has fewer rows sampled.
 _SAMPLED_CELLS = 200_000
 # These bound the sample's rows. With 10,000 a share is good to half a per cent, and real batches differ by more.
 FEWEST_SAMPLED, MOST_SAMPLED = 1000, 10_000
-# Duplicates are counted among about this many rows. They are chosen by hash, so equal rows are in or out together.
-_HASHED_ROWS = 20_000
+# Repeats are counted among about this many rows. They are chosen by hash, so equal rows are in or out together.
+HASHED_ROWS = 20_000
+# A category's labels are counted in every row if it has no more than this many, and otherwise in the sample.
+_COUNTED_LABELS = 5000
 # One pass over the table tallies this many batches, whose samples take some 200 MB.
 _BATCHES_A_PASS = 120
+# Among a tally's repeats, these stand for whole rows, without their times and with them.
+WHOLE_ROWS, TIMED_ROWS = "\0rows", "\0timed rows"
 
 
-def text_hashes(texts: Sequence[str] | Array) -> Array:
-    """Return a 64-bit hash of each text, which is the same in every process."""
-    return splitmix(np.fromiter((zlib.crc32(text.encode()) + 1 for text in texts), np.uint64, len(texts)))
+@dataclass
+class Repeats:
+    """The hashes of some values, from which their repeats are counted. In a large batch, only the smallest are kept."""
 
+    # These count all the values, and those that were kept.
+    total: int
+    kept: int
+    # This holds the hashes that were kept from each block of rows, with no more than two copies of any.
+    hashes: list[Array]
 
-def data_columns(rows: Rows) -> list[Column]:
-    """Return the table's columns without the helper columns."""
-    return [column for name, column in rows.columns.items() if name not in (BATCH, TIME)]
+    @classmethod
+    def of(cls, hashes: Array, batch_size: int) -> "Repeats":
+        kept = hashes[hashes < np.uint64(2**64 * HASHED_ROWS // batch_size)] if batch_size > HASHED_ROWS else hashes
+        ordered = np.sort(kept)
+        return cls(len(hashes), len(kept), [np.append(ordered[:2], ordered[2:][ordered[2:] != ordered[:-2]])])
 
+    def __iadd__(self, other: "Repeats") -> "Repeats":
+        return Repeats(self.total + other.total, self.kept + other.kept, self.hashes + other.hashes)
 
-def _joined_span(span: list[float], other: list[float]) -> list[float]:
-    return [min(span[0], other[0]), max(span[1], other[1])] if span and other else []
+    @cached_property
+    def _distinct_and_copies(self) -> tuple[Array, Array]:
+        return np.unique(np.concatenate(self.hashes), return_counts=True)
 
+    @property
+    def distinct(self) -> Array:
+        """The distinct hashes that were kept, smallest first."""
+        return self._distinct_and_copies[0]
 
-def _value_bits(column: Column, label_hashes: Mapping[str, Array]) -> Array:
-    """Return a 64-bit integer for each of the column's values, such that equal values get equal integers."""
-    if column.kind == CATEGORY:
-        return label_hashes[column.name][column.values]
-    if column.kind == TEXT:
-        return text_hashes(column.values)
-    values = column.values.sum(axis=1, dtype=float) if column.kind == EMBEDDING else column.values
-    # NaN has many bit patterns, so infinity stands in for it. Adding 0.0 turns -0.0 into 0.0.
-    return np.where(np.isnan(values), np.inf, values + 0.0).view(np.uint64)
+    def share(self, batch_size: int, with_originals: bool = False) -> float:
+        """Return the share of the values that repeat another, or `with_originals`, that are not alone."""
+        others = np.count_nonzero(self._distinct_and_copies[1] == 1) if with_originals else len(self.distinct)
+        expected = self.total * min(HASHED_ROWS / batch_size, 1)
+        # Where a few values repeat very often, the number that are kept is erratic, so its expectation is used instead.
+        count = self.kept if abs(self.kept - expected) < 5 * expected**0.5 else expected
+        return max(0.0, float(1 - others / count)) if count else 0.0
 
 
 @dataclass
@@ -64,13 +79,14 @@ class Tally:
     missing: Array
     least: Array
     greatest: Array
-    # These count the rows that were chosen for counting duplicates, and hold their distinct hashes in each block.
-    hashed_rows: int
-    hashes: list[Array]
+    # This has the count of each label, for each category that has few enough.
+    label_counts: dict[str, Array]
+    # This has an entry for whole rows, and for each column that may be a key.
+    repeats: dict[str, Repeats]
     # This holds the rows that were sampled from each block.
     sampled: list[Rows]
-    # The span is the batch's first and last time. It is empty if the batches are not dated.
-    span: list[float]
+    # The span is the batch's first and last time. It is NaN if the batches are not dated.
+    span: tuple[float, float]
 
     def __iadd__(self, other: "Tally") -> "Tally":
         self.rows += other.rows
@@ -78,25 +94,18 @@ class Tally:
         self.missing = self.missing + other.missing
         self.least = np.fmin(self.least, other.least)
         self.greatest = np.fmax(self.greatest, other.greatest)
-        self.hashed_rows += other.hashed_rows
-        self.hashes += other.hashes
+        for name, counts in other.label_counts.items():
+            self.label_counts[name] += counts
+        for name, repeats in other.repeats.items():
+            self.repeats[name] += repeats
         self.sampled += other.sampled
-        self.span = _joined_span(self.span, other.span)
+        self.span = float(np.fmin(self.span[0], other.span[0])), float(np.fmax(self.span[1], other.span[1]))
         return self
 
     @property
     def sample(self) -> Rows:
         self.sampled = [stack(self.sampled)]
         return self.sampled[0]
-
-    @property
-    def duplicates(self) -> float:
-        """The share of rows that repeat another."""
-        distinct = len(np.unique(np.concatenate(self.hashes)))
-        expected = min(self.rows, _HASHED_ROWS)
-        # Where a few rows repeat very often, the number of chosen rows is erratic, so its expectation is used instead.
-        near_expected = abs(self.hashed_rows - expected) < 5 * expected**0.5
-        return max(0.0, 1 - distinct / (self.hashed_rows if near_expected else expected))
 
 
 @dataclass
@@ -114,49 +123,52 @@ class _Tallies:
         return self
 
 
-def _label_hashes(rows: Rows) -> dict[str, Array]:
-    """Return the hashes of each category's labels. An extra last entry serves the code -1 of a missing value."""
-    return {name: text_hashes([*column.labels, ""]) for name, column in rows.columns.items() if column.kind == CATEGORY}
-
-
-def _row_hashes(rows: Rows, label_hashes: Mapping[str, Array]) -> Array:
-    """Return a hash of each row, which depends on the columns' names but not on their order."""
-    columns, hashes = data_columns(rows), np.zeros(len(rows), np.uint64)
-    for column, salt in zip(columns, text_hashes([column.name for column in columns])):
-        hashes += splitmix(_value_bits(column, label_hashes) + salt)
-    return hashes
-
-
-def _tally(rows: Rows, batch_size: int, label_hashes: Mapping[str, Array], sample_size: float) -> Tally:
+def _tally(rows: Rows, batch_size: int, keys: Collection[str], hasher: Hasher, sample_size: float) -> Tally:
     """Tally some rows of a batch that has `batch_size` rows in all, about `sample_size` of which are to be sampled."""
     columns = data_columns(rows)
-    hashes = chosen_hashes = _row_hashes(rows, label_hashes)
-    if batch_size > _HASHED_ROWS:
-        chosen_hashes = hashes[splitmix(hashes) < np.uint64(2**64 * _HASHED_ROWS // batch_size)]
+    missing = [column.missing() for column in columns]
+    repeats = {}
+    row_hashes = np.zeros(len(rows), np.uint64)
+    for column, gaps in zip(columns, missing):
+        hashes = hasher.values(column)
+        row_hashes += hashes
+        if column.name in keys:
+            # Labels' hashes collide more often than keys may, so a category's codes replace their low bits.
+            exact = hashes >> 24 << 24 | column.values.astype(np.uint64) if column.kind == CATEGORY else hashes
+            repeats[column.name] = Repeats.of(exact[~gaps], batch_size)
+    repeats[WHOLE_ROWS] = Repeats.of(splitmix(row_hashes), batch_size)
+    times = np.array([np.nan])
+    if TIME in rows.columns:
+        times = rows[TIME].values
+        repeats[TIMED_ROWS] = Repeats.of(splitmix(row_hashes + hasher.values(rows[TIME])), batch_size)
     sample = rows
     if batch_size > sample_size:
         uniforms = row_uniforms(rows.position, 0, "batch sample", 1)
         sample = rows.take(np.flatnonzero(uniforms < sample_size / batch_size))
     return Tally(
         rows=len(rows),
-        fingerprint=int(hashes.sum()),
-        missing=np.array([np.count_nonzero(column.missing()) for column in columns]),
+        fingerprint=int(row_hashes.sum()),
+        missing=np.array(list(map(np.count_nonzero, missing))),
         least=np.array([np.fmin.reduce(column.values) if column.numeric else np.nan for column in columns]),
         greatest=np.array([np.fmax.reduce(column.values) if column.numeric else np.nan for column in columns]),
-        hashed_rows=len(chosen_hashes),
-        hashes=[np.unique(chosen_hashes)],
+        label_counts={
+            column.name: np.bincount(column.values + 1, minlength=len(column.labels) + 1)[1:]
+            for column in columns
+            if column.kind == CATEGORY and len(column.labels) <= _COUNTED_LABELS
+        },
+        repeats=repeats,
         sampled=[sample],
-        span=[float(rows[TIME].values.min()), float(rows[TIME].values.max())] if TIME in rows.columns else [],
+        span=(float(np.fmin.reduce(times)), float(np.fmax.reduce(times))),
     )
 
 
-def tally_of(rows: Rows) -> Tally:
+def tally_of(rows: Rows, keys: Collection[str]) -> Tally:
     """Return the tally of a whole batch that is in memory, with every row in its sample."""
-    return _tally(rows, len(rows), _label_hashes(rows), np.inf)
+    return _tally(rows, len(rows), keys, Hasher(), np.inf)
 
 
 def _tally_block(
-    sizes: Mapping[int, int], label_hashes: Mapping[str, Array], sample_size: float, rows: Rows
+    sizes: Mapping[int, int], keys: Collection[str], hasher: Hasher, sample_size: float, rows: Rows
 ) -> _Tallies:
     """Tally one block of rows, for the batches in `sizes`, which maps a batch's number to its rows in all."""
     order = np.argsort(rows[BATCH].values, kind="stable")
@@ -164,43 +176,46 @@ def _tally_block(
     members = zip(batches.tolist(), np.split(order, starts[1:]))
     return _Tallies(
         {
-            batch: _tally(rows if len(batches) == 1 else rows.take(index), sizes[batch], label_hashes, sample_size)
+            batch: _tally(rows if len(batches) == 1 else rows.take(index), sizes[batch], keys, hasher, sample_size)
             for batch, index in members
             if batch in sizes
         }
     )
 
 
-def _counts(rows: Rows) -> Counter[int]:
-    batches, counts = np.unique(rows[BATCH].values, return_counts=True)
+def _counts(name: str, rows: Rows) -> Counter[int]:
+    batches, counts = np.unique(rows[name].values, return_counts=True)
     return Counter(dict(zip(batches.tolist(), counts.tolist())))
 
 
-def batch_sizes(data: Dataset) -> dict[int, int]:
-    """Return the number of rows in each batch, in the order of the batches' numbers."""
-    return dict(sorted(data.sum(_counts, "Counting").items()))
+def batch_sizes(data: Dataset, name: str = BATCH) -> dict[int, int]:
+    """Return the number of rows in each batch, in the order of the batches' numbers, which the column `name` holds."""
+    return dict(sorted(data.sum(partial(_counts, name), "Counting").items()))
 
 
-def tallies(data: Dataset, sizes: Mapping[int, int]) -> Iterator[Tally]:
-    """Yield the tally of each batch in `sizes`, in that order. Many large batches take several passes."""
-    cells_per_row = 1 + sum(column.values[:1].size for column in data_columns(data.sample))
+def tallies(data: Dataset, sizes: Mapping[int, int], keys: Collection[str]) -> Iterator[Tally]:
+    """Yield the tally of each batch in `sizes`, in that order, with the repeats in the columns `keys`.
+
+    Many large batches take several passes.
+    """
+    cells_per_row = 1 + sum(int(np.prod(column.values.shape[1:])) for column in data_columns(data.sample))
     sample_size = float(np.clip(_SAMPLED_CELLS // cells_per_row, FEWEST_SAMPLED, MOST_SAMPLED))
-    batches = list(sizes)
+    batches, hasher = list(sizes), Hasher.of(data.sample)
     # Batches that are smaller than the sample take less memory, so more of them fit in one pass.
     step = max(_BATCHES_A_PASS, int(_BATCHES_A_PASS * sample_size / max(sizes.values(), default=1)))
     for start in range(0, len(batches), step):
         wanted = {batch: sizes[batch] for batch in batches[start : start + step]}
-        totals = data.sum(partial(_tally_block, wanted, _label_hashes(data.sample), sample_size), "Summarising")
+        totals = data.sum(partial(_tally_block, wanted, frozenset(keys), hasher, sample_size), "Summarising")
         yield from (totals.by_batch.pop(batch) for batch in wanted)
 
 
-def _times_and_hashes(batch: int, label_hashes: Mapping[str, Array], rows: Rows) -> list[tuple[Array, Array]]:
+def _times_and_hashes(batch: int, hasher: Hasher, rows: Rows) -> list[tuple[Array, Array]]:
     rows = rows.take(rows[BATCH].values == batch)
-    return [(rows[TIME].values if TIME in rows.columns else rows.position, _row_hashes(rows, label_hashes))]
+    return [(rows[TIME].values if TIME in rows.columns else rows.position, hasher.rows(data_columns(rows)))]
 
 
 def fingerprint_of_first(data: Dataset, batch: int, count: int) -> int:
     """Return the fingerprint of a batch's first `count` rows, ordered by time and then as in the table."""
-    blocks = data.sum(partial(_times_and_hashes, batch, _label_hashes(data.sample)), "Comparing")
+    blocks = data.sum(partial(_times_and_hashes, batch, Hasher.of(data.sample)), "Comparing")
     times, hashes = map(np.concatenate, zip(*blocks))
     return int(hashes[np.argsort(times, kind="stable")[:count]].sum())

@@ -19,6 +19,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -26,9 +27,10 @@ from kerneltest.data.columns import Rows
 from kerneltest.data.dataset import MIN_ROWS, Dataset
 from kerneltest.history.baseline import Action, Baseline, Change
 from kerneltest.history.merging import merged
-from kerneltest.history.periods import period_start
-from kerneltest.history.summary import Summary, summarise
-from kerneltest.history.tally import BATCH, TIME, batch_sizes, fingerprint_of_first, tallies
+from kerneltest.history.periods import NO_PERIOD, period_start
+from kerneltest.history.specs import BATCH, TIME
+from kerneltest.history.summary import Summary
+from kerneltest.history.tally import batch_sizes, fingerprint_of_first, tallies
 from kerneltest.support.errors import InputError, listing
 from kerneltest.support.spelling import counted, natural_sort_key
 
@@ -44,8 +46,6 @@ _FRAGMENT_SHARE = 0.25
 _LONGEST_SPAN = 1.5
 # A file's name identifies its batch if it holds a date, whereas a name such as today.csv does not.
 _DATED_NAME = re.compile(r"(19|20)\d\d[-_.]?[01]\d[-_.]?[0-3]\d")
-# No period has this number, so it marks rows that belong to no batch.
-_NO_BATCH = np.iinfo(np.int64).min
 
 
 def follow_one_pattern(labels: Iterable[str]) -> bool:
@@ -74,11 +74,9 @@ def _in_order(baseline: Baseline, new: Sequence[str]) -> list[str]:
     return names
 
 
-def _far_ahead(baseline: Baseline, name: str) -> bool:
+def is_far_ahead(name: str, stored: Sequence[str]) -> bool:
     """Whether the gap from the last stored period to this one exceeds the whole stored range."""
-    if not (baseline.every and baseline.batches):
-        return False
-    first, last = (period_start(baseline.batches[index]["name"]) for index in (0, -1))
+    first, last = period_start(stored[0]), period_start(stored[-1])
     return bool(period_start(name) - last > last - first)
 
 
@@ -91,7 +89,10 @@ def admitted(baseline: Baseline, sizes: Mapping[int, int], names: Mapping[int, s
     usual = float(np.median([batch["rows"] for batch in baseline.batches] or list(sizes.values())))
     fragment_size = _FRAGMENT_SHARE * _small_batch_size(baseline.batches) if baseline.batch else 0
     # The table's last batch may have only just begun.
-    just_begun = None if _far_ahead(baseline, names[max(sizes)]) else max(sizes)
+    misdated = (
+        baseline.every and stored and is_far_ahead(names[max(sizes)], [batch["name"] for batch in baseline.batches])
+    )
+    just_begun = None if misdated else max(sizes)
     new = {number: rows for number, rows in sizes.items() if names[number] not in stored}
     strays = {
         number
@@ -116,7 +117,11 @@ def _same_rows(stored: Summary, new: Summary) -> bool:
     """
     if new["fingerprint"] in (stored["fingerprint"], *stored.get("parts", ())):
         return True
-    return all(stored.get(key) == new.get(key) for key in ("rows", "duplicates", "columns", "pairs"))
+    if any(stored.get(key) != new.get(key) for key in ("rows", "duplicates", "pairs")):
+        return False
+    # A batch of file format 1 has fewer figures, and only typed formats tell of padding.
+    columns: list[Any] = [(stored["columns"][name], column) for name, column in new["columns"].items()]
+    return all(before[key] == after[key] for before, after in columns for key in before.keys() & after.keys())
 
 
 def _duration(*batches: Summary) -> float:
@@ -129,7 +134,7 @@ def _without_covered(spans: Mapping[int, Sequence[Sequence[float]]], rows: Rows)
     numbers, times = rows[BATCH].values.copy(), rows[TIME].values
     for number, covered in spans.items():
         for first, last in covered:
-            numbers[(numbers == number) & (times >= first) & (times <= last)] = _NO_BATCH
+            numbers[(numbers == number) & (times >= first) & (times <= last)] = NO_PERIOD
     return Rows(rows.columns | {BATCH: replace(rows[BATCH], values=numbers)}, rows.position)
 
 
@@ -205,8 +210,8 @@ class _Extension:
         data = self.data.changed(partial(_without_covered, spans))
         sizes = {number: rows for number, rows in batch_sizes(data).items() if number in spans}
         return {
-            number: summarise(stored[number]["name"], tally, self.baseline.columns, self.baseline.pairs)
-            for number, tally in zip(sizes, tallies(data, sizes))
+            number: self.baseline.summary_of(stored[number]["name"], tally)
+            for number, tally in zip(sizes, tallies(data, sizes, self.baseline.keys))
         }
 
     def holds_stored_rows(self, number: int, stored: Summary) -> bool:
@@ -319,8 +324,31 @@ def extended(
     if baseline.batch:
         by_name = {batch["name"]: batch for batch in batches}
         batches = [by_name[name] for name in _in_order(baseline, list(by_name))]
-    for batch in batches[: -baseline.window]:
-        extension.record("forgotten", batch["name"], batch["rows"])
-    changes = [*extension.changes, *left_out]
+    changes = [*baseline.changes, *extension.changes, *left_out]
     notes = [*baseline.warnings, *_notes(baseline, changes), *extension.notes]
-    return replace(baseline, batches=batches[-baseline.window :], changes=changes, warnings=notes)
+    return within_window(replace(baseline, batches=batches, changes=changes, warnings=notes))
+
+
+def within_window(baseline: Baseline) -> Baseline:
+    """Return the baseline with only its latest `window` batches, and a record of those that it forgot."""
+    old, kept = baseline.batches[: -baseline.window], baseline.batches[-baseline.window :]
+    changes = [Change(batch=batch["name"], action="forgotten", rows=batch["rows"]) for batch in old]
+    return replace(baseline, batches=kept, changes=[*baseline.changes, *changes])
+
+
+def without(baseline: Baseline, names: Sequence[str]) -> Baseline:
+    """Return the baseline without the batches of these names, and with a record of each."""
+    removed = (batch for batch in baseline.batches if batch["name"] in names)
+    changes = [Change(batch=batch["name"], action="excluded", rows=batch["rows"]) for batch in removed]
+    kept = [batch for batch in baseline.batches if batch["name"] not in names]
+    return replace(baseline, batches=kept, changes=[*baseline.changes, *changes])
+
+
+def with_accepted(baseline: Baseline, names: Sequence[str]) -> Baseline:
+    """Return the baseline with these batches' changes marked as meant. Of files that share a name, the last is."""
+    indices = {batch["name"]: index for index, batch in enumerate(baseline.batches) if batch["name"] in names}
+    batches, changes = list(baseline.batches), list(baseline.changes)
+    for name, index in indices.items():
+        batches[index] = {**batches[index], "accepted": True}
+        changes.append(Change(batch=name, action="accepted", rows=batches[index]["rows"]))
+    return replace(baseline, batches=batches, changes=changes)

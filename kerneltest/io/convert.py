@@ -185,10 +185,18 @@ def _presence(values: pa.Array) -> Array:
     return -values.is_null(nan_is_null=True).to_numpy(zero_copy_only=False).astype(np.int32)
 
 
+def _padding(values: pa.Array) -> Array:
+    """Return 1 where a string has spaces around it, and otherwise 0. One that has nothing else is merely missing."""
+    if pa.types.is_dictionary(values.type):
+        return np.append(_padding(values.dictionary), np.int8(0))[pc.fill_null(values.indices, -1).to_numpy()]
+    padded = pc.less(pc.binary_length(as_strings(values)), pc.binary_length(values))
+    return pc.fill_null(padded, False).to_numpy(zero_copy_only=False).astype(np.int8)
+
+
 def _categories(values: pa.Array, reading: Reading) -> Array:
     """Return each row's index in `reading.labels`, or -1 where it is missing."""
     if reading.presence:
-        return _presence(values)
+        return _padding(values) if reading.padding else _presence(values)
     labels, codes = _coded(values, reading)
     return pc.fill_null(pc.index_in(labels, pa.array(reading.labels, pa.string())).take(codes), -1).to_numpy()
 
@@ -204,7 +212,8 @@ def _clusters(values: pa.Array, reading: Reading) -> Array:
 
 
 def _texts(values: pa.Array, reading: Reading) -> Array:
-    return pc.fill_null(without_words(as_strings(values), reading.missing), "").to_numpy(zero_copy_only=False)
+    strings = as_labels(as_strings(values)) if reading.as_label else as_strings(values)
+    return pc.fill_null(without_words(strings, reading.missing), "").to_numpy(zero_copy_only=False)
 
 
 def _embeddings(values: pa.Array, reading: Reading) -> Array:

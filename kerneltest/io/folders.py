@@ -3,11 +3,14 @@
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 
 from kerneltest.data.parallel import thread_map
 from kerneltest.io.formats import ARROW, CSV, JSON_LINES, PARQUET, Format, first_bytes, format_by_name, open_file
+from kerneltest.io.recent import recent_partitions
 from kerneltest.io.scratch import Scratch
-from kerneltest.io.source import Source
+from kerneltest.io.source import EmptyTable, Source
 from kerneltest.io.sources.parts import PartsSource, partition_values
 from kerneltest.io.storage import File, expand, is_hidden, walk
 from kerneltest.settings import ReadSettings
@@ -88,14 +91,19 @@ def _joined(label: str, root: File, files: Sequence[File], settings: ReadSetting
     # Spark writes an empty text file for a part with no rows.
     files = [file for file in files if format_by_name(file) not in (CSV, JSON_LINES) or file.info().size != 0]
     if not files:
-        raise InputError(f"{label} is empty.")
+        raise EmptyTable(f"{label} is empty.")
 
-    def open_part(file: File) -> Source:
-        return open_file(file, settings, scratch)
+    partitions = partition_values([file.path.removeprefix(root.path) for file in files])
+    files, partitions = map(list, zip(*recent_partitions(settings.recent, list(zip(files, partitions)), partitions)))
+    open_part = partial(open_file, settings=replace(settings, recent=None), scratch=scratch)
 
     # An object store is slow to answer each request, so its files are opened in parallel.
     sources = list(thread_map(open_part, files) if root.address else map(open_part, files))
-    return PartsSource(label, sources, partition_values([file.path.removeprefix(root.path) for file in files]))
+    if settings.recent:
+        from kerneltest.io.sources.parquet import ParquetSource, keep_recent_groups
+
+        keep_recent_groups([source for source in sources if isinstance(source, ParquetSource)], settings.recent)
+    return PartsSource(label, sources, partitions)
 
 
 def open_folder(folder: File, settings: ReadSettings, scratch: Scratch) -> Source:
@@ -103,7 +111,7 @@ def open_folder(folder: File, settings: ReadSettings, scratch: Scratch) -> Sourc
         require("deltalake", "delta", f"{folder.label} is a Delta table, which")
         from kerneltest.io.sources.delta import DeltaSource
 
-        return DeltaSource(folder)
+        return DeltaSource(folder, settings.recent)
     _refuse(folder.label, folder, found)
     _refuse_enclosing(folder.label, folder)
     parts, others = _parts_in(folder.label, folder)

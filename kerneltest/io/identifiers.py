@@ -7,7 +7,7 @@ import numpy as np
 from kerneltest.data.columns import NUMBER, folded
 from kerneltest.data.dataset import MIN_ROWS, Dataset
 from kerneltest.io.dates import epoch_ticks
-from kerneltest.io.kinds import EXACT_INTEGERS, MIN_DISTINCT_SHARE
+from kerneltest.io.kinds import MIN_DISTINCT_SHARE
 
 # These are the reasons for not comparing a column's values, as notes give them.
 COUNTER = "counts rows or time"
@@ -55,7 +55,7 @@ def is_identifier(data: Dataset, name: str) -> bool:
 
 
 def _is_counter(data: Dataset, name: str) -> bool:
-    """Whether a column holds whole numbers that never repeat, or clock readings that never fall."""
+    """Whether a column holds whole numbers that hardly ever repeat, or clock readings that never fall."""
     column = data.sample[name]
     values = column.values[~column.missing()] if column.kind == NUMBER else np.empty(0)
     if len(values) < MIN_ROWS:
@@ -64,12 +64,13 @@ def _is_counter(data: Dataset, name: str) -> bool:
     span = float(np.ptp(values)) + 1
     if values.min() > 1e9 and span > 1 and (steps >= 0).all() and _TIME_NAME.search(name):
         return True
-    distinct_share = MIN_DISTINCT_SHARE if np.abs(values).max() > EXACT_INTEGERS else 1
-    if (values % 1).any() or len(np.unique(values)) < distinct_share * len(values):
+    # A few may repeat, as they do after a load that ran twice, or where floating point merges huge ones.
+    ties = len(values) - len(np.unique(values))
+    if (values % 1).any() or ties > (1 - MIN_DISTINCT_SHARE) * len(values):
         return False
-    ordered = (steps > 0).all() or (steps < 0).all()
-    # Among n uniform draws from `span` values, about n² / (2 span) pairs are tied. Here over 10 would be, and none is.
-    too_dense_for_chance = len(values) ** 2 > 20 * span
+    ordered = max(np.mean(steps > 0), np.mean(steps < 0)) >= MIN_DISTINCT_SHARE
+    # Among n uniform draws from `span` values, about n² / (2 span) pairs are tied. Here far fewer are.
+    too_dense_for_chance = len(values) ** 2 / (2 * span) > 10 + 3 * ties
     return bool(too_dense_for_chance or (ordered and span <= 3 * data.n) or re.search(r"(?i:(^|[_ ])id)$|Id$", name))
 
 

@@ -68,6 +68,10 @@ class Reading:
     declared: bool = False
     # Whether only the presence of a value is read, as a category with one label.
     presence: bool = False
+    # With `presence`, whether what is read is instead if a value has spaces around it: 1 if it has, and otherwise 0.
+    padding: bool = False
+    # Whether a text is given the one spelling that it would have as a label.
+    as_label: bool = False
     # Words that stand for a missing label or text.
     missing: tuple[str, ...] = ()
     # A category's labels. Each value is coded as an index into them.
@@ -199,9 +203,12 @@ def _infer_strings(
 def _mostly_numbers(readable: np.ndarray, counts: np.ndarray) -> bool:
     """Whether a column is numeric, given which of its distinct values are numbers and how often each occurs.
 
-    A few stray words leave a column numeric, so that they are reported. Many different words do not.
+    A few stray words leave a column numeric, so that they are reported. Many different words do not, and nor do as many
+    words as numbers, as in the labels 1, 2-10 and 11-100.
     """
     words = np.count_nonzero(~readable)
+    if words >= 2 and 2 * words >= len(readable):
+        return False
     share = counts[readable].sum() / counts.sum()
     return bool(share >= 0.9 or (words <= 5 and (share > 0.5 or readable.sum() > 20)))
 

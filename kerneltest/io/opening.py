@@ -57,7 +57,7 @@ def _open_named(
     if address and address.scheme.partition("+")[0] in ("postgresql", "postgres"):
         from kerneltest.io.sources.postgresql import open_postgresql
 
-        return open_postgresql(address, scratch)
+        return open_postgresql(address, settings.recent, scratch)
     # Readers seek and read twice, which a pipe does not allow. Nor can Arrow open a name that is not UTF-8.
     openable = os.path.isfile(text) and not re.search(r"[\udc80-\udcff]", os.path.abspath(text))
     if table == "-" or (os.path.exists(text) and not openable and not os.path.isdir(text)):

@@ -37,6 +37,10 @@ TEXT_OPTIONS = ("sep", "header_row", "encoding", "quoting")
 RawPart = Callable[[], Iterable[tuple[int, pa.Table]]]
 
 
+class EmptyTable(InputError):
+    """A table has no rows. That is an error, unless the table is a batch that is to be judged."""
+
+
 class UnevenColumn(InputError):
     """The parts of a table disagree about one column. The others can be read."""
 
@@ -132,6 +136,8 @@ class Source:
     versions: Mapping[str, tuple[object, Callable[[], object]]] = field(default_factory=dict)
     # Whether it may lack a column just because that has no values here.
     omits_empty_columns: bool = False
+    # These columns hold nested objects. They can be found and read, but `names` keeps only their fields.
+    objects: frozenset[str] = frozenset()
     _reads: list[tuple[set[str], Raw]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -142,6 +148,7 @@ class Source:
         self._rereads_files = False
         for name in self._counts:
             self._spellings.setdefault(folded(name), []).append(name)
+        self.names = [name for name in self.names if name not in self.objects]
 
     def read(self, names: Sequence[str]) -> Raw:
         """Return these columns. Every call must give the same rows in the same order."""
@@ -204,7 +211,8 @@ class Source:
     def select(self, lists: Sequence[str]) -> list[str]:
         """Return the columns that these comma-separated names and globs choose.
 
-        A column whose name holds a comma or a star matches as it stands, before any splitting or globbing.
+        A column whose name holds a comma or a star matches as it stands, before any splitting or globbing. A nested
+        object stands for its fields.
         """
         chosen: list[str] = []
         for item in lists:
@@ -216,10 +224,16 @@ class Source:
                     ]
                     chosen += [self.column(column) for column in matches or [name]]
                 elif name:
-                    chosen.append(self.column(name))
+                    chosen += self._fields(name) or [self.column(name)]
         if not chosen:
             raise InputError("a column list is empty. Name at least one column.")
         return list(dict.fromkeys(chosen))
+
+    def _fields(self, name: str) -> list[str]:
+        """Return the fields of the nested object of this name. A plain column has none."""
+        if (found := self.find(name)) and found not in self.objects:
+            return []
+        return [column for column in self.names if column.casefold().startswith(f"{(found or name).casefold()}.")]
 
     def named(self, lists: Sequence[str]) -> set[str]:
         """Return those columns of `select` that are named in full, and not just matched by a glob."""

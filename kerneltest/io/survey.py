@@ -24,7 +24,7 @@ from kerneltest.io.kinds import (
     needs_values,
 )
 from kerneltest.io.sampling import MAX_TEXT_BYTES, Sample, draw_samples
-from kerneltest.io.source import MAX_EMBEDDING_NUMBERS, Raw, RawPart, Source, block_length, too_many_numbers
+from kerneltest.io.source import MAX_EMBEDDING_NUMBERS, EmptyTable, Raw, RawPart, Source, block_length, too_many_numbers
 from kerneltest.io.strings import without_missing_words
 from kerneltest.settings import ReadSettings
 from kerneltest.support.errors import InputError, quoted
@@ -91,7 +91,7 @@ class Survey:
         wanted = list(dict.fromkeys([*names, *([key_name] if key_name else [])]))
         raw = source.raw(wanted or source.names[:1], remote=mapper is not None)
         if not raw.rows:
-            raise InputError(f"{source.label} has no rows.")
+            raise EmptyTable(f"{source.label} has no rows.")
         open_kinds = [name for name in wanted if needs_values(raw.schema.field(name).type)]
         share = 1 if raw.rows <= SAMPLE_ROWS else min(_SURVEYED_ROWS, 10**7 // max(len(open_kinds), 1)) / raw.rows
         survey = cls(source, raw, mapper or thread_map, settings, min(share, 1))

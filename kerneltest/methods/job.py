@@ -17,6 +17,7 @@ from kerneltest.features.text import text_kernels
 from kerneltest.io.opening import local_paths
 from kerneltest.io.source import Source
 from kerneltest.result import Result
+from kerneltest.settings import ReadSettings
 from kerneltest.support.errors import require
 from kerneltest.support.viewing import Viewable
 
@@ -45,6 +46,14 @@ class BaseJob:
     def output_files(self) -> list[str]:
         outputs = self.request.outputs
         return list(filter(None, (outputs.plot, outputs.html, outputs.markdown, outputs.save_model)))
+
+    def opened(self, tables: Sequence[Any], open_one: Callable[[Any, ReadSettings], Source]) -> list[Source]:
+        """Return the tables as sources. `open_one` opens one of them with the given settings."""
+        return [open_one(table, self.request.reading) for table in tables]
+
+    def followed_up(self, result: Any, tables: Sequence[Any], sources: Sequence[Source]) -> Any:
+        """Do whatever depends on the final verdict, and return the result with a note of it."""
+        return result
 
     def exclusive(self) -> AbstractContextManager[None]:
         """Return a context that keeps other runs away from a file that this one rewrites."""

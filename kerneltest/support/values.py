@@ -9,6 +9,7 @@ import numbers
 import os
 import re
 from collections.abc import Callable, Mapping
+from datetime import date
 from typing import Any
 
 Parser = Callable[[Any], Any]
@@ -137,3 +138,19 @@ def interval(value: Any) -> tuple[float, float]:
     if not ends[0] < ends[1]:
         raise ValueError("LOW below HIGH")
     return ends
+
+
+def texts(value: Any) -> list[str]:
+    """Return one text, or a list of them, as a list."""
+    return [text(item) for item in (value if isinstance(value, list | tuple) else [value])]
+
+
+def batch_name(value: Any) -> str:
+    """Return a batch's name. From Python or TOML, it may come as a date or a number."""
+    return text(str(value) if isinstance(value, date | numbers.Integral) else value).strip()
+
+
+def batch_names(value: Any) -> list[str]:
+    """Return batches' names, which may come in a list or with commas between them."""
+    items = value if isinstance(value, list | tuple) else [value]
+    return [batch_name(piece) for item in items for piece in batch_name(item).split(",")]

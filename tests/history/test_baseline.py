@@ -9,6 +9,7 @@ import pytest
 
 from kerneltest import InputError, baseline, drift
 from kerneltest.history import tally
+from kerneltest.history.baseline import Baseline
 from kerneltest.io import source
 
 
@@ -26,7 +27,7 @@ def test_extending_is_learning_at_once_and_twice_changes_nothing(cli, write, tmp
     for again in (late, late[::-1], history):
         baseline(again, "day", extend=path)
         assert path.read_bytes() == once
-    assert json.loads(once)["batches"] == baseline(history, "day", window=14).batches
+    assert Baseline.parse(once, "").batches == baseline(write(history), "day", window=14).batches
     corrected = baseline(late[:50], extend=baseline(history, "day"), replace=True)
     assert [own["rows"] for own in corrected.batches if own["name"] == "2024-01-13"] == [50]
 
@@ -117,7 +118,7 @@ def test_damaged_and_newer_files(cli, write, tmp_path, history):
     assert cli("drift", today, path).refused("is a baseline")
 
 
-def test_a_file_of_format_1_still_judges_as_it_did():
+def test_a_file_of_format_1_still_judges():
     def batch(label="b", scale=1.0):
         k = np.arange(60)
         columns = {"v": scale * np.sin(k), "k": np.where(k % 3, "a", label), "t": [f"word{j % 7} and {j}" for j in k]}
@@ -149,5 +150,5 @@ def test_refusals(cli, write, tmp_path, history):
         baseline(history.drop(columns="rating"), extend=usual)
     assert "rating" not in baseline(history.drop(columns="rating"), extend=usual, ignore="rating").columns
     for option in ({"group": "depot"}, {"kernel": "laplace"}, {"resamples": 99}, {"method": "joint"}):
-        with pytest.raises(InputError, match="not used with a baseline"):
+        with pytest.raises(InputError, match="not used with a history"):
             drift(usual, history, **option)

@@ -19,12 +19,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.fs
 import pytest
+import stored
 import writers
 
 from kerneltest import InputError, drift, indep
 from kerneltest.io.address import Address
 from kerneltest.io.opening import open_table
-from kerneltest.settings import ReadSettings
+from kerneltest.settings import ReadSettings, Recent
 
 XY = ("--x", "x", "--y", "y")
 PASSWORD = "s3cr3t:p@ss/w#rd?"
@@ -81,6 +82,7 @@ def postgresql():
                 url = Address.of(f"postgresql://ann:{PASSWORD}@{place}").url("postgresql", place)
                 with connect(url, autocommit=True) as connection, connection.cursor() as cursor:
                     cursor.adbc_ingest("orders", rows())
+                    cursor.adbc_ingest("daily", pa.table(stored.long_history()))
                     for statement in filter(str.strip, SCHEMA.split(";\n")):
                         cursor.execute(statement)
                 yield place
@@ -92,6 +94,10 @@ SCHEMA = """
 CREATE INDEX ON orders (x, flag, y);
 VACUUM ANALYZE orders;
 ALTER DATABASE postgres SET enable_seqscan = off;
+CREATE INDEX ON daily (at);
+CREATE VIEW daily_view AS SELECT at AT TIME ZONE 'UTC' AS at, amount FROM daily;
+CREATE TABLE events AS
+    SELECT x, jsonb_build_object('y', y, 'it''s', jsonb_build_object('on', flag)) AS body FROM orders;
 CREATE SCHEMA old;
 CREATE VIEW old."o""; DROP TABLE orders; --" AS SELECT * FROM orders OFFSET 50;
 CREATE TYPE mood AS ENUM ('glad', 'sad');
@@ -144,6 +150,22 @@ def test_a_postgresql_view_has_one_order_whatever_is_selected(postgresql):
         view = open_table(f"postgresql://ann:{PASSWORD}@{postgresql}#joined", ReadSettings(), cleanup)
         first, second = (next(iter(view.read(names).parts[0]()))[1]["x"] for names in (["x"], ["x", "again"]))
     assert first.equals(second)
+
+
+@pytest.mark.parametrize(("name", "column"), [("daily", "at"), ("daily", "day"), ("daily_view", "at")])
+def test_postgresql_is_asked_only_for_the_window(postgresql, name, column):
+    url = f"postgresql://ann:{PASSWORD}@{postgresql}#{name}"
+    with ExitStack() as cleanup:
+        source = open_table(url, ReadSettings(recent=Recent(column, 20, 86_400)), cleanup)
+        assert 20 * 20 <= source.raw(["amount"]).rows < 30 * 20
+    found, whole = (drift(table, batch=column, window=15, x="amount") for table in (url, stored.long_history()))
+    assert found.details["subtests"] == whole.details["subtests"]
+
+
+def test_the_fields_of_a_json_column_are_columns(postgresql):
+    url = f"postgresql://ann:{PASSWORD}@{postgresql}#events"
+    found = indep("x,body.it's.on", "body.y", data=url, rows="series")
+    assert (found.n, found.statistic, found.threshold) == outcome(rows())
 
 
 def test_a_postgresql_database_in_another_encoding(postgresql):

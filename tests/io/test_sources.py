@@ -148,7 +148,7 @@ def test_json_lines_with_late_keys_and_mixed_types(cli, write, table, monkeypatc
     path = write(gzip.compress(("\ufeff" + "\r\n\r\n".join(lines)).encode()), "piped")
     assert outcome(path) == outcome(pa.concat_tables([table[:3], table[4:]]))
     assert outcome(path, "late") == outcome(table[60:])
-    assert "Left out nested" in scan(path).warnings[0]
+    assert "nested.a" in scan(path).warnings[0]
     assert cli("indep", write("\n".join(lines)[:-9], "cut.jsonl"), *XY).refused("line 120", "JSON")
     assert cli("indep", write(json.dumps(table.to_pydict()), "one.json"), *XY).refused("one JSON object")
     assert cli("indep", write(json.dumps(rows), "array.json"), *XY).refused("line 1", "JSON Lines")
@@ -269,7 +269,7 @@ def test_huge_clocks_and_ids_with_a_few_close_neighbours(rng):
 
 
 def test_columns_that_cannot_be_tested(rng):
-    odd = {"uneven": [[1] * (1 + k % 3) for k in range(60)], "raw": [b"\xc8", b"a"] * 30, "nested": [{"a": 1}] * 60}
+    odd = {"uneven": [[1] * (1 + k % 3) for k in range(60)], "raw": [b"\xc8", b"a"] * 30, "nested": [[{"a": 1}]] * 60}
     table = pa.table(
         {**odd, "none": [None] * 60, "id": [f"u{k}" for k in range(60)], "x": rng.random(60), "y": rng.random(60)}
     )

@@ -6,6 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from kerneltest.io.nested import flat_schema, paths_in, with_fields
 from kerneltest.io.scratch import Scratch
 from kerneltest.io.source import Raw, Source
 from kerneltest.io.storage import File
@@ -22,8 +23,12 @@ def _validated(batch: pa.RecordBatch) -> pa.RecordBatch:
 class ArrowFileSource(Source):
     def __init__(self, file: File, settings: ReadSettings, scratch: Scratch) -> None:
         self.file, self.scratch = file, scratch
-        with self._opened() as (self.schema, _):
-            super().__init__(file.label, [name for name in self.schema.names if not name.startswith("__index_level_")])
+        with self._opened() as (stored, _):
+            self.schema, objects = flat_schema(stored)
+        # This has the index of the stored column that holds each column.
+        self.stored = {".".join(path): index for index, field in enumerate(stored) for path, _ in paths_in([field])}
+        names = [name for name in self.schema.names if not name.startswith("__index_level_")]
+        super().__init__(file.label, names, objects=objects)
 
     @contextmanager
     def _opened(self, fields: Sequence[int] | None = None) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordBatch]]]:
@@ -39,8 +44,9 @@ class ArrowFileSource(Source):
                 yield reader.schema, reader
 
     def read(self, names: Sequence[str]) -> Raw:
-        with self._opened(sorted(map(self.schema.get_field_index, names))) as (schema, batches):
-            return self.scratch.keep(schema, map(_validated, batches))
+        with self._opened(sorted({self.stored[name] for name in names})) as (_, batches):
+            chosen = (with_fields(_validated(batch)).select(names) for batch in batches)
+            return self.scratch.keep(pa.schema(map(self.schema.field, names)), chosen)
 
 
 class StreamSource(Source):
@@ -49,8 +55,9 @@ class StreamSource(Source):
     def __init__(self, label: str, stream: Any, scratch: Scratch) -> None:
         try:
             reader = pa.RecordBatchReader.from_stream(stream)
-            super().__init__(label, reader.schema.names)
-            self.kept = scratch.keep(reader.schema, reader)
+            schema, objects = flat_schema(reader.schema)
+            super().__init__(label, schema.names, objects=objects)
+            self.kept = scratch.keep(schema, map(with_fields, reader))
         except (OSError, pa.ArrowException) as error:
             raise InputError(f"cannot read {label}: {first_line(str(error))}.") from error
 

@@ -17,10 +17,13 @@ import pyarrow as pa
 from kerneltest.data.columns import Array
 from kerneltest.data.parallel import thread_map
 from kerneltest.io.address import Address
+from kerneltest.io.nested import Path, flat_schema, paths_in
+from kerneltest.io.recent import recent_partitions
 from kerneltest.io.source import Raw, Source
-from kerneltest.io.sources.parquet import ParquetSource
+from kerneltest.io.sources.parquet import ParquetSource, keep_recent_groups
 from kerneltest.io.sources.parts import Piece, joined
 from kerneltest.io.storage import File
+from kerneltest.settings import Recent
 from kerneltest.support.errors import InputError
 from kerneltest.support.spelling import natural_sort_key
 
@@ -85,7 +88,7 @@ def _in_order(actions: list[_AddAction]) -> list[_AddAction]:
 
 
 class DeltaSource(Source):
-    def __init__(self, folder: File) -> None:
+    def __init__(self, folder: File, recent: Recent | None) -> None:
         address = folder.address
         options = _storage_options(address) if address else {}
         location = folder.path
@@ -96,7 +99,7 @@ class DeltaSource(Source):
             location = f"gs://{folder.path}"
         with folder.reading("a Delta table", deltalake.exceptions.DeltaError):
             table = deltalake.DeltaTable(location, storage_options=options)
-            self.schema = pa.schema(table.schema().to_arrow())
+            schema = pa.schema(table.schema().to_arrow())
             logged = pa.table(table.get_add_actions())
             fields = [name for name in ("path", "modification_time", "partition") if name in logged.schema.names]
             self.actions = _in_order(logged.select(fields).to_pylist()) if len(logged) else []
@@ -108,19 +111,28 @@ class DeltaSource(Source):
         if any(re.match(r"/|\w+:/", action["path"]) for action in self.actions):
             raise InputError(f"{folder.label} is a shallow clone, whose files lie elsewhere. Name the original.")
         self.deleted = _by_action([action["path"] for action in self.actions], deleted, folder.label)
+        self.actions = recent_partitions(recent, self.actions, [each.get("partition") or {} for each in self.actions])
         self.files = list(thread_map(ParquetSource, [folder / unquote(action["path"]) for action in self.actions]))
-        super().__init__(folder.label, self.schema.names, shareable=True)
+        # Deleted rows are known by their places in the whole file.
+        keep_recent_groups([] if self.deleted else self.files, recent)
+        # A renamed column keeps its first name in the files.
+        physical: dict[Path, Path] = {(): ()}
+        for path, field in paths_in(schema):
+            name = (field.metadata or {}).get(b"delta.columnMapping.physicalName", field.name.encode()).decode()
+            physical[path] = (*physical[path[:-1]], name)
+        self.physical = {".".join(path): ".".join(stored) for path, stored in physical.items() if path}
+        flat, objects = flat_schema(schema)
+        super().__init__(folder.label, flat.names, shareable=True, objects=objects)
 
     def _piece(self, source: ParquetSource, action: _AddAction, names: Sequence[str]) -> Piece:
         """Return one file's live rows. A column that the file does not store has its partition's value, or null."""
         columns: dict[str, Any] = {}
         partition = action.get("partition") or {}
         for name in names:
-            field = self.schema.field(name)
-            # A renamed column keeps its name in the files, and older files lack a newer column.
-            physical = (field.metadata or {}).get(b"delta.columnMapping.physicalName", name.encode()).decode()
+            physical = self.physical[name]
             value = partition.get(name, partition.get(physical))
-            stored = name not in partition and physical not in partition and physical in source.names
+            # Older files lack a newer column.
+            stored = name not in partition and physical not in partition and physical in source.schema.names
             columns[name] = physical if stored else pa.scalar(value)
         raw = source.read([column for column in columns.values() if isinstance(column, str)] or source.names[:1])
         return Piece(raw.without(self.deleted.get(action["path"], np.empty(0))), columns)

@@ -5,9 +5,10 @@ from functools import partial
 
 import pyarrow as pa
 
+from kerneltest.io.nested import paths_in
 from kerneltest.io.scratch import Scratch
 from kerneltest.io.source import Source
-from kerneltest.io.sources.sql import Database, SqlSource, identifier
+from kerneltest.io.sources.sql import Database, SqlSource, identifier, recent_rows
 from kerneltest.io.storage import File
 from kerneltest.settings import ReadSettings
 
@@ -32,5 +33,13 @@ def open_duckdb(file: File, settings: ReadSettings, scratch: Scratch, name: str 
     )
     schema, chosen, _, catalog = database.choose(name, catalogue)
     table = identifier(catalog, schema, chosen)
-    columns = {row[0]: identifier(row[0]) for row in database.rows(f"DESCRIBE {table}")}
-    return SqlSource(database, name, table, columns, scratch)
+    with database.reading(), stream(f"SELECT * FROM {table} LIMIT 0") as reader:
+        types = {path: field.type for path, field in paths_in(reader.schema)}
+    # A dot could also follow a table's name, so the object stands in brackets.
+    columns = {path: ".".join([f"({identifier(path[0])})", *map(identifier, path[1:])]) for path in types}
+    times = {
+        ".".join(path): (columns[path], bool(getattr(kind, "tz", None)))
+        for path, kind in types.items()
+        if pa.types.is_timestamp(kind) or pa.types.is_date(kind)
+    }
+    return SqlSource(database, name, recent_rows(database, table, times, settings.recent), columns, scratch)

@@ -12,9 +12,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from kerneltest.features.gram import Gram
 from kerneltest.io.arrow_types import is_list, plain, value_type
+from kerneltest.io.nested import Path, fields_of_cells, objects_among, paths_in
 from kerneltest.io.scratch import Scratch
 from kerneltest.io.source import Raw, Source
 from kerneltest.io.sources.arrow import StreamSource
@@ -192,12 +194,27 @@ def _to_arrow(name: str, values: Any) -> pa.Array | pa.ChunkedArray:
     return pa.array([None if pd.isna(item) is True else str(item) for item in values], pa.string())
 
 
+def _nested_fields(name: str, values: Any) -> dict[Path, Any]:
+    """Return the values of each field in a column of nested objects. Any other column has none."""
+    if isinstance(getattr(values, "dtype", None), pd.ArrowDtype):
+        values = pa.array(values)
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        paths = (path for path, _ in paths_in([pa.field(name, values.type)]) if path[1:])
+        return {path: pc.struct_field(values, list(path[1:])) for path in paths}
+    if isinstance(values, list | tuple) or getattr(values, "dtype", None) == np.dtype(object):
+        first = next((cell for cell in values if cell is not None and not isinstance(cell, float)), None)
+        if isinstance(first, dict):
+            return dict(fields_of_cells((name,), list(values)))
+    return {}
+
+
 class FrameSource(Source):
     """Named columns in memory. `grams` names those that are given as a Gram matrix."""
 
     def __init__(self, label: str, columns: Sequence[tuple[str, Any]]) -> None:
-        super().__init__(label, [name for name, _ in columns], decimal=None)
-        self.columns = dict(columns)
+        flat = [item for name, values in columns for item in [((name,), values), *_nested_fields(name, values).items()]]
+        super().__init__(label, [".".join(path) for path, _ in flat], objects=objects_among(path for path, _ in flat))
+        self.columns = {".".join(path): values for path, values in flat}
         self.grams = frozenset(name for name, values in columns if isinstance(values, Gram))
         lengths = {len(values): name for name, values in columns}
         if len(lengths) > 1:

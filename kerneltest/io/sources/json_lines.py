@@ -1,14 +1,15 @@
 """JSON Lines. Any line may bring a new key or a new type, so the whole file is parsed when it is opened."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.json
 
+from kerneltest.io.nested import Path, fields_of_cells, flat_schema, objects_among, paths_in, with_fields
 from kerneltest.io.scratch import Scratch
-from kerneltest.io.source import MAX_COLUMNS, Raw, Source
+from kerneltest.io.source import MAX_COLUMNS, EmptyTable, Raw, Source
 from kerneltest.io.sources.parts import PartsSource
 from kerneltest.io.storage import File
 from kerneltest.settings import ReadSettings
@@ -25,8 +26,9 @@ _FIRST_CHUNK = 200_000
 class _Lines(Source):
     """One parsed chunk of the file, with the keys that occur in it as columns."""
 
-    def __init__(self, label: str, kept: Raw) -> None:
-        super().__init__(label, kept.schema.names, decimal=".", takes=frozenset({"encoding"}), omits_empty_columns=True)
+    def __init__(self, label: str, kept: Raw, objects: frozenset[str]) -> None:
+        takes = frozenset({"encoding"})
+        super().__init__(label, kept.schema.names, decimal=".", takes=takes, omits_empty_columns=True, objects=objects)
         self.kept = kept
 
     def read(self, names: Sequence[str]) -> Raw:
@@ -55,30 +57,43 @@ def _column(values: list[Any]) -> pa.Array:
     return pa.array([value if isinstance(value, str | None) else json.dumps(value) for value in values], pa.string())
 
 
-def _by_arrow(content: bytes, times: set[str]) -> pa.Table:
+def _as_texts(paths: Collection[Path]) -> list[pa.Field]:
+    """Return the fields of a schema in which the values at these paths are text."""
+    below = {key: {path[1:] for path in paths if path[0] == key} for key in sorted({path[0] for path in paths})}
+    return [pa.field(key, pa.string() if () in rest else pa.struct(_as_texts(rest))) for key, rest in below.items()]
+
+
+def _by_arrow(content: bytes, times: set[Path]) -> tuple[pa.Table, frozenset[str]]:
     """Parse the lines with Arrow, reading the keys in `times` as text.
 
     Arrow takes some texts for times, and drops their offsets. Such keys are added to `times`, and parsed again.
     """
     read = pyarrow.json.ReadOptions(use_threads=False, block_size=len(content) + 1)
-    parse = pyarrow.json.ParseOptions(pa.schema(dict.fromkeys(sorted(times), pa.string())))
+    parse = pyarrow.json.ParseOptions(pa.schema(_as_texts(times)))
     table = pyarrow.json.read_json(pa.BufferReader(content), read, parse)
-    if more := {field.name for field in table.schema if pa.types.is_timestamp(field.type)}:
+    schema, objects = flat_schema(table.schema)
+    if more := {path for path, field in paths_in(table.schema) if pa.types.is_timestamp(field.type)}:
         times |= more
-        return _by_arrow(content, times).select(table.column_names)
-    return table
+        again, _ = _by_arrow(content, times)
+        return again.select(
+            sorted(range(len(schema)), key=lambda at: schema.names.index(again.field(at).name))
+        ), objects
+    return pa.Table.from_batches(map(with_fields, table.to_batches()), schema), objects
 
 
-def _parsed(label: str, lines_before: int, text: str, times: set[str]) -> pa.Table:
-    """Return a chunk of lines as a table, parsed by Arrow if it can, and otherwise line by line."""
+def _parsed(label: str, lines_before: int, text: str, times: set[Path]) -> tuple[pa.Table, frozenset[str]]:
+    """Return a chunk of lines as a table, and the names of its nested objects. Arrow parses it if it can."""
     try:
         return _by_arrow(text.encode(), times)
     except pa.ArrowInvalid:
         # Arrow refuses a key of mixed types, such as numbers with "NA", and does not say on which line a fault lies.
         lines = enumerate(text.split("\n"), lines_before + 1)
         records = [_record(label, number, line) for number, line in lines if line.strip()]
-        keys = dict.fromkeys(key for record in records for key in record)
-        return pa.table({key: _column([record.get(key) for record in records]) for key in keys})
+        columns: dict[Path, list[Any]] = {}
+        for key in dict.fromkeys(key for record in records for key in record):
+            cells = columns[key,] = [record.get(key) for record in records]
+            columns |= fields_of_cells((key,), cells)
+        return pa.table(list(map(_column, columns.values())), list(map(".".join, columns))), objects_among(columns)
 
 
 def open_json_lines(file: File, settings: ReadSettings, scratch: Scratch) -> Source:
@@ -92,13 +107,13 @@ def open_json_lines(file: File, settings: ReadSettings, scratch: Scratch) -> Sou
         raise InputError(f"{file.label} is one JSON object. Only JSON Lines are read, a row a line.")
     chunks = []
     lines = 0
-    times: set[str] = set()
+    times: set[Path] = set()
     for text in track(file.text(settings.encoding, CHUNK), "Parsing", 0):
-        table = _parsed(file.label, lines, text, times)
-        chunks.append(_Lines(file.label, scratch.keep(table.schema, table.to_batches())))
+        table, objects = _parsed(file.label, lines, text, times)
+        chunks.append(_Lines(file.label, scratch.keep(table.schema, table.to_batches()), objects))
         lines += text.count("\n")
     if not any(chunk.names for chunk in chunks):
-        raise InputError(f"{file.label} is empty.")
+        raise EmptyTable(f"{file.label} is empty.")
     source = PartsSource(file.label, chunks, [{}] * len(chunks))
     source.omits_empty_columns = True
     return source

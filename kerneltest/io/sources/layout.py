@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from kerneltest.io.numbers import shown_decimal_mark
+from kerneltest.io.source import EmptyTable
 from kerneltest.io.storage import File
 from kerneltest.io.strings import MISSING_WORDS
 from kerneltest.settings import ReadSettings
@@ -175,7 +176,7 @@ class Layout:
         text = "\n".join([""] * skipped + lines[skipped:])
         self.separator = settings.sep or (hint and hint[1]) or _find_separator(text, quote)
         if not (records := _records(text, self.separator, quote)):
-            raise InputError(f"{file.label} is empty.")
+            raise EmptyTable(f"{file.label} is empty.")
         index = 0 if settings.header_row else _find_header(records)
         header, body = records[index], records[index + 1 :]
         if not settings.header_row and header.numeric == header.filled and not _counts_up(header.cells):

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
+from itertools import compress, islice
 from typing import Any
 
 import numpy as np
@@ -10,12 +12,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from kerneltest.data.columns import Array
 from kerneltest.data.dataset import BLOCK_ROWS
 from kerneltest.io.arrow_types import plain, plain_schema, value_type
+from kerneltest.io.nested import flat_schema, with_fields
+from kerneltest.io.recent import HOUR, Span, in_window
 from kerneltest.io.scratch import Scratch
 from kerneltest.io.source import BLOCK_BYTES, MAX_LINE, Raw, Source, block_length
 from kerneltest.io.storage import File
-from kerneltest.settings import ReadSettings
+from kerneltest.settings import ReadSettings, Recent
 from kerneltest.support.errors import InputError
 
 
@@ -43,6 +48,11 @@ def _spelt_periods(ordinals: pa.Array, kind: str) -> pa.Array:
     return pa.array(spelt, pa.string(), mask=numbers == pd.NaT.value)
 
 
+def _seconds(times: pa.Array) -> Array:
+    """Return the dates or times that are present, in seconds since 1970."""
+    return times.drop_null().to_numpy(False).astype("M8[s]").astype(float)
+
+
 @dataclass(frozen=True)
 class _RowGroups:
     """A part of the table: some consecutive row groups. A call yields their blocks, each with its position."""
@@ -66,7 +76,7 @@ class _RowGroups:
         stored = [name for name in self.names if name not in self.ranges]
         with _opened(self.file) as parquet:
             step = max(1, min(self.step, BLOCK_BYTES // self._row_bytes(parquet, stored)))
-            for batch in parquet.iter_batches(step, self.groups, stored, use_threads=False):
+            for batch in map(with_fields, parquet.iter_batches(step, self.groups, stored, use_threads=False)):
                 columns = dict(zip(batch.schema.names, batch.columns))
                 columns |= {name: columns[name].dictionary_encode() for name in self.categorical}
                 columns |= {name: _spelt_periods(columns[name], kind) for name, kind in self.periods.items()}
@@ -79,17 +89,15 @@ class _RowGroups:
 
     def _row_bytes(self, parquet: pq.ParquetFile, names: Sequence[str]) -> int:
         """Estimate a row's bytes once decoded. A few kilobytes can hold gigabytes of repeated text, or of lists."""
-        schema = parquet.schema_arrow
-        wanted = set(names)
+        schema, _ = flat_schema(parquet.schema_arrow)
+        wanted, parents = set(names), tuple(f"{name}." for name in names)
         most = 1
         if all(pa.types.is_primitive(schema.field(name).type) for name in names):
             return most
         for index in self.groups:
             group = parquet.metadata.row_group(index)
             chunks = (group.column(column) for column in range(group.num_columns))
-            used = [
-                chunk for chunk in chunks if {chunk.path_in_schema, chunk.path_in_schema.partition(".")[0]} & wanted
-            ]
+            used = [chunk for chunk in chunks if f"{chunk.path_in_schema}.".startswith(parents)]
             group_bytes = sum(max(chunk.total_uncompressed_size, 8 * chunk.num_values) for chunk in used)
             size = group_bytes // max(group.num_rows, 1)
             if size > MAX_LINE:
@@ -110,21 +118,23 @@ class _RowGroups:
         if not names or not parquet.metadata.row_group(group).num_rows:
             return 0
         with _opened(self.file, metadata=parquet.metadata, read_dictionary=names) as coded:
-            columns = next(coded.iter_batches(1, [group], names, use_threads=False)).columns
+            columns = with_fields(next(coded.iter_batches(1, [group], names, use_threads=False))).columns
         return sum(pc.max(pc.binary_length(c.dictionary)).as_py() or 0 for c in columns if hasattr(c, "dictionary"))
 
 
 class ParquetSource(Source):
     def __init__(self, file: File) -> None:
         with _opened(file) as parquet:
-            self.file, self.schema, metadata = file, parquet.schema_arrow, parquet.metadata
-        self.group_rows = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
+            stored, metadata = parquet.schema_arrow, parquet.metadata
+        self.file, (self.schema, objects) = file, flat_schema(stored)
+        # This has the rows of each row group that is to be read.
+        self.group_rows = {group: metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)}
         self.ranges: dict[str, tuple[int, int]] = {}
         self.categorical: set[str] = set()
         self.periods: dict[str, str] = {}
         # A tool that rewrites the file may leave pandas' metadata damaged or out of date.
         with suppress(ValueError, KeyError, TypeError):
-            noted = self.schema.pandas_metadata
+            noted = stored.pandas_metadata
             self.categorical = {
                 column["field_name"] for column in noted["columns"] if column["pandas_type"] == "categorical"
             }
@@ -137,7 +147,33 @@ class ParquetSource(Source):
                 if fits and str(index["name"]) not in self.schema.names:
                     self.ranges[str(index["name"])] = index["start"], index["step"]
         names = [name for name in self.schema.names if not name.startswith("__index_level_")]
-        super().__init__(file.label, [*names, *self.ranges], shareable=True)
+        super().__init__(file.label, [*names, *self.ranges], shareable=True, objects=objects)
+
+    def spans(self, column: str) -> list[Span | None]:
+        """Return each row group's span in a column of dates or times, or None if its statistics do not give that."""
+        name = self.find(column)
+        kind = self.schema.field(name).type if name in self.schema.names else pa.null()
+        if self.ranges or not (pa.types.is_timestamp(kind) or pa.types.is_date(kind)):
+            return [None] * len(self.group_rows)
+
+        def hours(group: int) -> Array:
+            with _opened(self.file) as parquet:
+                batches = parquet.iter_batches(BLOCK_ROWS, [group], [name], use_threads=False)
+                return (
+                    np.concatenate([[], *(np.unique(_seconds(with_fields(b)[name]) // HOUR) for b in batches)]) * HOUR
+                )
+
+        def span(group: int, statistics: Any) -> Span | None:
+            # A time beyond the year 9999 has no Python value.
+            with suppress(ValueError, OverflowError):
+                if statistics and statistics.has_min_max and statistics.physical_type != "INT96":
+                    first, last = _seconds(pa.array([statistics.min, statistics.max]))
+                    return Span(first, last, partial(hours, group))
+            return None
+
+        with _opened(self.file) as parquet:
+            index = [column.path for column in parquet.schema].index(name)
+            return [span(g, parquet.metadata.row_group(g).column(index).statistics) for g in self.group_rows]
 
     def read(self, names: Sequence[str]) -> Raw:
         types = {name: pa.int64() if name in self.ranges else self.schema.field(name).type for name in names}
@@ -152,19 +188,29 @@ class ParquetSource(Source):
         }
         schema = plain_schema(pa.schema(types | dict.fromkeys(periods, pa.string())))
         ranges = {name: start_step for name, start_step in self.ranges.items() if name in types}
-        step = block_length(schema, sum(self.group_rows))
+        step = block_length(schema, sum(self.group_rows.values()))
         parts, position = [], 0
         # Row groups are gathered until they have enough rows for a part.
         groups, rows = [], 0
-        for group, count in enumerate(self.group_rows):
+        for index, (group, count) in enumerate(self.group_rows.items()):
             groups.append(group)
             rows += count
-            if rows and (rows >= BLOCK_ROWS or group == len(self.group_rows) - 1):
+            if rows and (rows >= BLOCK_ROWS or index == len(self.group_rows) - 1):
                 parts.append(_RowGroups(self.file, groups, position, rows, step, names, ranges, categorical, periods))
                 position += rows
                 groups, rows = [], 0
         return Raw(schema, parts, position)
 
 
+def keep_recent_groups(sources: Sequence[ParquetSource], recent: Recent | None) -> None:
+    """Restrict the files of one table to the row groups that may hold its recent rows."""
+    if recent:
+        wanted = iter(in_window(recent, [span for source in sources for span in source.spans(recent.column)]))
+        for source in sources:
+            source.group_rows = dict(compress(source.group_rows.items(), islice(wanted, len(source.group_rows))))
+
+
 def open_parquet(file: File, settings: ReadSettings, scratch: Scratch) -> Source:
-    return ParquetSource(file)
+    source = ParquetSource(file)
+    keep_recent_groups([source], settings.recent)
+    return source

@@ -84,10 +84,12 @@ class PartsSource(Source):
             known = set(whole.names)
             new = [name for name in dict.fromkeys(names) if name not in known and not whole.find(name)]
             whole = Source(label, whole.names + new) if new else whole
+        objects = frozenset[str]().union(*(source.objects for source in sources))
         marks = {source.decimal for source in sources} - {None}
         super().__init__(
             label,
-            whole.names,
+            [*whole.names, *sorted(objects.difference(whole.names))],
+            objects=objects,
             decimal=marks.pop() if len(marks) == 1 else None,
             takes=frozenset().union(*(source.takes for source in sources)),
             shareable=all(source.shareable for source in sources),

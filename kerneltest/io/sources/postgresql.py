@@ -1,14 +1,18 @@
 """A table or a view on a PostgreSQL server."""
 
+import json
 import os
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 from kerneltest.io.address import Address
+from kerneltest.io.nested import Path, fields_of_cells
 from kerneltest.io.scratch import Scratch
 from kerneltest.io.source import Source
-from kerneltest.io.sources.sql import SqlSource, adbc_database, identifier
+from kerneltest.io.sources.sql import Database, SqlSource, adbc_database, identifier, recent_rows
 from kerneltest.io.storage import File
+from kerneltest.settings import Recent
 from kerneltest.support.errors import require
 
 # Left alone, the driver waits for ever on a server that does not answer, and for hours on one that vanished.
@@ -37,6 +41,8 @@ _NATIVE = (
     "bool int2 int4 int8 float4 float8 date time timestamp timestamptz interval text varchar bytea _float4 _float8"
 )
 _CASTS = dict.fromkeys(_NATIVE.split(), "") | {"money": "::numeric::text"}
+# The fields of a JSON column are those in this many of its rows, which show all but the rarest.
+_JSON_ROWS = 10_000
 _TIMES = ("date", "timestamp", "timestamptz")
 # The driver turns `infinity` into a very early time. So the infinities are sent as these times, which `convert` knows
 # to be infinite.
@@ -55,7 +61,22 @@ def _expression(name: str, kind: str, category: str) -> str:
     return column + _CASTS.get(kind, "::text")
 
 
-def open_postgresql(address: Address, scratch: Scratch) -> Source:
+def _json_fields(database: Database, table: str, name: str) -> dict[Path, str]:
+    """Return the SQL that selects each field of a JSON column as text. The first rows that have a value name them."""
+    column, cells = identifier(name), []
+    for (text,) in database.rows(f"SELECT {column}::text FROM {table} WHERE {column} IS NOT NULL LIMIT {_JSON_ROWS}"):
+        with suppress(ValueError, RecursionError):
+            cells.append(json.loads(text))
+
+    def selected(path: Path) -> str:
+        # The keys are data, so they reach SQL only as hexadecimal digits.
+        keys = (f"convert_from(decode('{key.encode(errors='replace').hex()}', 'hex'), 'UTF8')" for key in path[1:])
+        return f"{column} #>> ARRAY[{', '.join(keys)}]"
+
+    return {path: selected(path) for path, _ in fields_of_cells((name,), cells)}
+
+
+def open_postgresql(address: Address, recent: Recent | None, scratch: Scratch) -> Source:
     server = File(replace(address, table=None).label, "", address=address)
     require("adbc_driver_postgresql", "sql", f"{server.label} is PostgreSQL, which")
     from adbc_driver_postgresql.dbapi import connect
@@ -69,9 +90,18 @@ def open_postgresql(address: Address, scratch: Scratch) -> Source:
         for statement in _PREPARATION:
             cursor.execute(statement)
     schema, name, _, oid, is_view = database.choose(address.table, _CATALOGUE)
-    columns = {row[0]: _expression(*row) for row in database.rows(_COLUMNS.format(oid))}
-    table = identifier(schema, name)
+    described = database.rows(_COLUMNS.format(oid))
+    times = {column: (identifier(column), kind == "timestamptz") for column, kind, _ in described if kind in _TIMES}
+    table = recent_rows(database, identifier(schema, name), times, recent)
+    columns: dict[Path, str] = {}
+    for column, kind, category in described:
+        columns[column,] = _expression(column, kind, category)
+        columns |= _json_fields(database, table, column) if kind in ("json", "jsonb") else {}
     if is_view:
         # A view's plan, and so its order, depends on the columns that are used. This uses them all, and sends few.
         table = f"(SELECT * FROM {table} OFFSET 0) AS whole_view WHERE num_nulls(whole_view.*) >= 0"
+    elif recent:
+        # An index is still used for the window, by a bitmap scan, which keeps the table's order.
+        with database.reading():
+            cursor.execute("SET LOCAL enable_indexscan = off")
     return SqlSource(database, address.table, table, columns, scratch)

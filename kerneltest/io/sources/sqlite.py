@@ -94,6 +94,8 @@ def open_sqlite(file: File, settings: ReadSettings, scratch: Scratch, name: str 
     _, chosen, _, kind = database.choose(name, catalogue)
     described = database.rows(f"PRAGMA table_xinfo({identifier(chosen)})")
     # The last field is 1 for a virtual table's hidden columns.
-    columns = {row[1]: _sqlite_text(row[1], row[2] or "") for row in described if row[6] != 1}
+    columns: dict[tuple[str, ...], str] = {
+        (row[1],): _sqlite_text(row[1], row[2] or "") for row in described if row[6] != 1
+    }
     table = _in_one_order(database, cursor, chosen) if kind == "view" else _in_stored_order(database, chosen)
     return _SqliteSource(database, name, table, columns, scratch)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from kerneltest.commands import IGNORE, Command
-from kerneltest.methods.baseline import FOLLOWED, ROW_OPTIONS, HistorySettings
+from kerneltest.methods.baseline import FOLLOWED, ROW_OPTIONS, HistorySettings, RuleSettings
 from kerneltest.methods.drift import SubtestSettings
 from kerneltest.settings import Settings, option
 from kerneltest.support import values
@@ -21,8 +21,8 @@ COMMAND = Command(
     Judges each batch by the ones before it. With --inject, also shows which faults it would catch.""",
     "sample_data/deliveries.csv --batch day",
     [FOLLOWED, IGNORE],
-    without=(*ROW_OPTIONS, "save", "extend", "replace"),
-    settings=[HistorySettings, ReplaySettings, SubtestSettings],
+    without=(*ROW_OPTIONS, "save"),
+    settings=[HistorySettings, RuleSettings, ReplaySettings, SubtestSettings],
     place_in_help=8,
     watches_changes=True,
 )

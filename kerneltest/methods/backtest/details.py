@@ -30,3 +30,5 @@ class Backtest(Results):
     """One result for each batch that was tested, and with --inject, a record for each kind of fault."""
 
     injected: list[Injection] = field(default_factory=list)
+    # These are the periods that have no rows, although others like them do.
+    missing: list[str] = field(default_factory=list)

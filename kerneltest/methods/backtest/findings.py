@@ -28,6 +28,8 @@ class View(ResultsView):
         alpha = self.result[0].alpha
         share = f"{len(alarms):,} of {counted(tested, 'batch', 'batches')} ({len(alarms) / tested:.1%})"
         yield Lead(f"{share} raised an alarm. Chance alone gives up to {100 * alpha:g}%.", tone_of(len(alarms)))
+        if missing := self.result.missing:
+            yield Paragraph(f"There are no rows for {listing(missing, 20)}. With --at, each of those fails the gate.")
         yield Plots(self.result)
         if alarms:
             rows = (

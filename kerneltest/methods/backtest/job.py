@@ -4,20 +4,14 @@ from collections.abc import Sequence
 
 from kerneltest.data.parallel import Mapper
 from kerneltest.io.source import Source
-from kerneltest.methods.backtest import ReplaySettings
 from kerneltest.methods.backtest.details import Backtest
 from kerneltest.methods.backtest.run import backtest
-from kerneltest.methods.baseline import HistorySettings
-from kerneltest.methods.baseline.load import load_history
-from kerneltest.methods.drift import SubtestSettings
+from kerneltest.methods.baseline.load import load_new
+from kerneltest.methods.baseline.matching import stated_rules
 from kerneltest.methods.job import BaseJob
 
 
 class Job(BaseJob):
     def run(self, sources: Sequence[Source], mapper: Mapper | None) -> Backtest:
-        request = self.request
-        history = load_history(
-            sources[0], request.variables, request.reading, mapper, request.settings(HistorySettings)
-        )
-        replay, subtests = request.settings(ReplaySettings), request.settings(SubtestSettings)
-        return backtest(history, replay=replay, subtests=subtests, null=request.null)
+        history = load_new(sources[0], self.request, mapper, check_rules=True)
+        return backtest(history, stated_rules(history.baseline, sources[0])[0], self.request)

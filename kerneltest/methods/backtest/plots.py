@@ -14,12 +14,15 @@ from kerneltest.methods.drift.details import DRAWN_FINDINGS
 from kerneltest.report.blocks import Panel
 from kerneltest.report.plots.axes import BLUE, GREY, RED, is_wide, label, legend, logarithmic
 
+# Smaller p-values are drawn as this one, so that a broken rule does not flatten the rest.
+_LEAST_PVALUE = 1e-6
+
 
 def _draw_timeline(results: Backtest, axes: Any) -> None:
-    """Draw each batch's score and threshold on a logarithmic axis, and name the highest alarms that have room."""
-    scores = np.maximum([result.statistic for result in results], 0.3)
+    """Draw how unusual each batch was, as 1 / p on a logarithmic axis, and name the highest alarms that have room."""
+    scores = 1 / np.maximum([result.pvalue for result in results], _LEAST_PVALUE)
     axes.plot(scores, ".", color=GREY, label="batch")
-    axes.plot([result.threshold for result in results], color=BLUE, linewidth=1, label="threshold")
+    axes.axhline(1 / results[0].alpha, color=BLUE, linewidth=1, label="threshold")
     alarms = [index for index, result in enumerate(results) if result.reject]
     axes.plot(alarms, scores[alarms], "D", color=RED, markersize=5, label="alarm")
     named: list[int] = []
@@ -36,8 +39,8 @@ def _draw_timeline(results: Backtest, axes: Any) -> None:
                 side = "right"
             axes.annotate(text, (index, scores[index]), (0, 6), textcoords="offset points", ha=side, fontsize=8)
             named.append(index)
-    low, high = scores.min(), max(scores.max(), *(result.threshold for result in results))
-    axes.set(ylabel="how unusual (1 is ordinary)", ylim=(0.9 * low, 1.1 * high * (high / low) ** 0.22))
+    # The top leaves room for the names.
+    axes.set(ylabel="one batch in so many is this unusual", ylim=(0.7, max(scores.max(), 1 / results[0].alpha) ** 1.25))
     logarithmic(axes.yaxis)
     batch_axis(axes, [result.batch for result in results])
     legend(axes)

@@ -5,7 +5,7 @@ function from a batch's number to its name. A `Reading` says how to parse a stor
 look at the table's columns.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import PurePath
@@ -17,8 +17,8 @@ import pyarrow.compute as pc
 from kerneltest.data.columns import CATEGORY, CLUSTER, DATE, NUMBER, Array, Column, Rows
 from kerneltest.data.dataset import MIN_ROWS, Dataset
 from kerneltest.history.baseline import Baseline
-from kerneltest.history.periods import DAY, HOUR, offset_name, period_name, period_numbers, utc_offsets
-from kerneltest.history.tally import BATCH, TIME
+from kerneltest.history.periods import DAY, HOUR, offset_name, period_name, utc_offsets, with_times
+from kerneltest.history.specs import BATCH, PERIOD
 from kerneltest.history.upkeep import follow_one_pattern
 from kerneltest.io.agreement import Surveyed
 from kerneltest.io.arrow_types import value_type
@@ -26,6 +26,7 @@ from kerneltest.io.dates import RECENT, dates_from_digits, epoch_ticks, serial_d
 from kerneltest.io.kinds import Reading, holds_strings
 from kerneltest.io.sources.parts import PartsSource
 from kerneltest.io.survey import Survey
+from kerneltest.methods.baseline.readings import Readings
 from kerneltest.support.errors import InputError, quoted
 from kerneltest.support.spelling import fixed_offset, natural_sort_key
 
@@ -35,8 +36,6 @@ _OFFSET = "\0offset"
 _DATE_DIGITS = (8, 10, 12, 14)
 # The date must lie in the years 1900 to 2100, which these seconds since 1970 bound.
 _FIRST_SECOND, _LAST_SECOND = -2.21e9, 4.11e9
-# This maps each column's name in the baseline to its name in the table and the way to read it.
-Readings = Mapping[str, tuple[str, Reading]]
 # This gives a batch's name from its number.
 NameOf = Callable[[int], str]
 
@@ -102,11 +101,13 @@ class _Clock:
         """Return the offset from UTC that each time comes with, or NaN."""
         if _OFFSET in rows.columns:
             return rows[_OFFSET].values
-        return utc_offsets(self.table_zone, rows[BATCH].values) if self.table_zone else np.full(len(rows), np.nan)
+        if self.table_zone:
+            return utc_offsets(self.table_zone, np.nan_to_num(rows[BATCH].values))
+        return np.full(len(rows), np.nan)
 
     def __call__(self, rows: Rows) -> Rows:
-        """Return the rows with the times in `BATCH` moved to `TIME`, and each row's period number in `BATCH`."""
-        instants = rows[BATCH].values.copy()
+        """Return the rows with the helper columns for the times that `BATCH` holds, which then holds their periods."""
+        instants = np.nan_to_num(rows[BATCH].values)
         offsets = self.table_offsets(rows).copy()
         zone = self.zone or "UTC"
         local = np.isnan(offsets) & (not self.plain_is_utc)
@@ -118,8 +119,9 @@ class _Clock:
         if not self.zone:
             instants, offsets = instants + offsets, 0 * offsets
         columns = {name: column for name, column in rows.columns.items() if name != _OFFSET}
-        timed = Rows(columns | {TIME: Column(TIME, DATE, instants)}, rows.position)
-        return _numbered(timed, period_numbers(self.every, instants, offsets))
+        instants[rows[BATCH].missing()] = np.nan
+        timed = with_times(Rows(columns, rows.position), self.every, instants, offsets)
+        return _numbered(timed, timed[PERIOD].values)
 
 
 def _rows_with_a_batch(survey: Survey, readings: Readings, batch: str) -> Dataset:
@@ -132,18 +134,20 @@ def _rows_with_a_batch(survey: Survey, readings: Readings, batch: str) -> Datase
 
 
 def cut_by_time(
-    survey: Survey, readings: Readings, batch: str, times: Reading, baseline: Baseline
+    survey: Survey, readings: Readings, batch: str, times: Reading, baseline: Baseline, keep_untimed: bool = False
 ) -> tuple[Dataset, NameOf, Baseline]:
     """Cut the table into periods in the baseline's zone, reading the column `batch` as `times` says.
 
-    The baseline is returned too, since a new one that has no zone takes that of the times.
+    The baseline is returned too, since a new one that has no zone takes that of the times. Rows that have no time
+    are left out, unless `keep_untimed` is set.
     """
     stored_type = value_type(survey.raw.schema.field(batch).type)
     every = str(baseline.every)
     helpers = {BATCH: (batch, times)}
     if holds_strings(stored_type) and np.isfinite(written_offsets(Surveyed(survey, batch).sample.present)).any():
         helpers[_OFFSET] = (batch, replace(times, offsets=True))
-    data = _rows_with_a_batch(survey, {**readings, **helpers}, batch)
+    wanted = {**readings, **helpers}
+    data = survey.dataset(wanted, []) if keep_untimed else _rows_with_a_batch(survey, wanted, batch)
     clock = _Clock(every, "UTC" if times.ticks else getattr(stored_type, "tz", None))
     notes = []
     offsets = clock.table_offsets(data.sample)

@@ -1,21 +1,26 @@
 """Learning a baseline from a table of batches: choosing what to follow, and then summarising each batch.
 
-A column whose values change with every batch gets the kind `GAPS`, and only its missing values and repeats count.
+A column whose values change with every batch gets the kind `GAPS`, and its values are not compared.
 """
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 
 import numpy as np
 
 from kerneltest.data.columns import CATEGORY, EMBEDDING, NUMBER, Rows, folded
 from kerneltest.data.dataset import MIN_ROWS, Dataset
 from kerneltest.history.baseline import Baseline
-from kerneltest.history.summary import FOLLOWS_THE_BATCH, GAPS, ColumnSpec, related_pairs, summarise
+from kerneltest.history.labels import regular_labels
+from kerneltest.history.naming import named_batches
+from kerneltest.history.pairs import related_pairs
+from kerneltest.history.relations import exact_relations
+from kerneltest.history.specs import FOLLOWS_THE_BATCH, GAPS, ColumnSpec, holds_dates
 from kerneltest.history.tally import Tally, batch_sizes, tallies
-from kerneltest.history.upkeep import admitted, extended
+from kerneltest.history.upkeep import admitted, extended, with_accepted, without
+from kerneltest.methods.baseline import ExtendSettings, HistorySettings
 from kerneltest.settings import MIN_BATCHES
 from kerneltest.support.errors import InputError, listing
 
@@ -36,9 +41,18 @@ class History:
     # The baseline gives the columns and the way of cutting. It already has batches only if it is being extended.
     baseline: Baseline
 
-    def sizes(self, least: int, purpose: str) -> dict[int, int]:
-        """Return each batch's number of rows. Refuse tiny batches, or fewer than the `least` that `purpose` needs."""
+    def named(self, texts: Sequence[str], sizes: Mapping[int, int]) -> list[str]:
+        """Return the names of those of the batches in `sizes` that the texts of --exclude or --accepted name."""
+        return named_batches(texts, list(map(self.name_of, sizes)), self.baseline.every, self.baseline.timezone)
+
+    def sizes(self, exclude: Sequence[str]) -> dict[int, int]:
+        """Return the number of rows in each batch that is not excluded, by the batch's number."""
         sizes = batch_sizes(self.data)
+        excluded = set(self.named(exclude, sizes))
+        return {number: rows for number, rows in sizes.items() if self.name_of(number) not in excluded}
+
+    def require(self, sizes: Mapping[int, int], least: int, purpose: str) -> None:
+        """Refuse tiny batches, or fewer than the `least` that `purpose` needs."""
         if len(sizes) < least:
             advice = "Name a date or label column with --batch."
             if self.baseline.batch:
@@ -49,17 +63,21 @@ class History:
             raise InputError(
                 f"a batch usually has {usual:.0f} rows, and needs {MIN_ROWS}. Choose another --batch or --every."
             )
-        return sizes
 
     def learned(self, sizes: Mapping[int, int], first: int) -> tuple[Baseline, Iterator[tuple[str, Tally]]]:
         """Return the baseline with its columns and pairs settled, and the name and tally of each batch in `sizes`.
 
-        A new baseline settles them on the `first` batches. One that is being extended keeps those that it has.
+        A new baseline settles them on the `first` batches. One that is being extended keeps those that it has, but one
+        of file format 1 has yet to choose its relations.
         """
-        remaining = tallies(self.data, sizes)
-        early = [] if self.baseline.batches else list(islice(remaining, first))
-        baseline = _settled(self.baseline, [tally.sample for tally in early]) if early else self.baseline
-        notes = [*self.data.notes, *_left_out_notes(baseline.columns if early else {})]
+        baseline, remaining = self.baseline, tallies(self.data, sizes, self.baseline.keys)
+        early = list(islice(remaining, first)) if baseline.relations is None else []
+        samples, notes = [tally.sample for tally in early], list(self.data.notes)
+        if early and not baseline.batches:
+            baseline = _settled(baseline, samples)
+            notes += _left_out_notes(baseline.columns)
+        if early:
+            baseline = replace(baseline, relations=exact_relations(samples, baseline.columns))
         return replace(baseline, warnings=notes), zip(map(self.name_of, sizes), chain(early, remaining))
 
 
@@ -67,10 +85,10 @@ def _left_out_notes(specs: Mapping[str, ColumnSpec]) -> list[str]:
     """Return a note for each reason why some columns' values are not followed."""
     reasons: dict[str, list[str]] = {}
     for name, spec in specs.items():
-        if spec["kind"] == GAPS:
+        if spec["kind"] == GAPS and not holds_dates(spec):
             reasons.setdefault(spec["reason"], []).append(name)
     return [
-        f"Only gaps and repeats are followed in {listing(names)}: {'each' if len(names) > 1 else 'it'} {reason}."
+        f"Only gaps, repeats and rules are followed in {listing(names)}: {'each' if len(names) > 1 else 'it'} {reason}."
         for reason, names in reasons.items()
     ]
 
@@ -84,7 +102,9 @@ def _follows_the_batch(name: str, samples: Sequence[Rows], every: str | None) ->
             if pattern.fullmatch(folded(name)) and 2 * sum(len(distinct) <= most for distinct in values) >= len(values):
                 return True
     if any(len(distinct) > 1 for distinct in values):
-        return False
+        # A number is a clock or a counter if nearly every batch begins beyond the end of the one before.
+        beyond = [later[0] > earlier[-1] for earlier, later in pairwise(values) if len(earlier) and len(later)]
+        return samples[0][name].numeric and len(beyond) >= MIN_BATCHES - 1 and bool(np.mean(beyond) > 0.9)
     # The column is constant within each batch. If it seldom changes, as with a version, a change is worth reporting.
     return len(np.unique(np.concatenate([[], *values]))) > len(values) / 2
 
@@ -106,15 +126,43 @@ def _settled(baseline: Baseline, samples: Sequence[Rows]) -> Baseline:
     return replace(baseline, columns=specs, pairs=related_pairs(samples, specs))
 
 
-def learn(history: History, replacing: bool) -> Baseline:
-    """Return the baseline with the table's batches added. With `replacing`, they replace their stored versions."""
+def _with_regular_labels(baseline: Baseline) -> Baseline:
+    """Return the baseline with the names of the labels that most batches have, so that it can name a lost one."""
+    specs = dict(baseline.columns)
+    for name, spec in baseline.columns.items():
+        if spec["kind"] == CATEGORY:
+            candidates = [*spec.get("labels", ()), *baseline.labels_at_hand.get(name, {}).values()]
+            specs[name] = {
+                **spec,
+                "labels": regular_labels([batch["columns"][name] for batch in baseline.batches], candidates),
+            }
+    return replace(baseline, columns=specs)
+
+
+def amended(baseline: Baseline, settings: HistorySettings) -> Baseline:
+    """Return the baseline without the batches of --exclude, and with those of --accepted marked."""
+
+    def named(texts: Sequence[str]) -> list[str]:
+        return named_batches(texts, [batch["name"] for batch in baseline.batches], baseline.every, baseline.timezone)
+
+    result = with_accepted(without(baseline, named(settings.exclude)), named(settings.accepted))
+    if (count := len(result.batches)) < MIN_BATCHES:
+        raise InputError(f"--exclude leaves {count} batches, and a baseline needs at least {MIN_BATCHES}.")
+    return result
+
+
+def learn(history: History, sizes: Mapping[int, int], extending: ExtendSettings) -> Baseline:
+    """Return the baseline with those of the table's batches that are in `sizes` added."""
     data, name_of, baseline = history.data, history.name_of, history.baseline
-    sizes = history.sizes(1 if baseline.batches else MIN_BATCHES, "a baseline")
+    history.require(sizes, 1 if baseline.batches else MIN_BATCHES, "a baseline")
     kept, left_out = admitted(baseline, sizes, {number: name_of(number) for number in sizes})
     learned, named_tallies = history.learned({number: sizes[number] for number in kept}, baseline.window)
-    summaries = (summarise(name, tally, learned.columns, learned.pairs) for name, tally in named_tallies)
-    result = extended(learned, data, dict(zip(kept, summaries)), left_out, replacing)
+    summaries = (learned.summary_of(name, tally) for name, tally in named_tallies)
+    result = extended(learned, data, dict(zip(kept, summaries)), left_out, extending.replace)
     if (count := len(result.batches)) < MIN_BATCHES:
         cause = "have rows enough" if len(kept) < MIN_BATCHES else "differ"
         raise InputError(f"only {count} of the batches {cause}, and a baseline needs at least {MIN_BATCHES}.")
-    return result
+    if extending.accept:
+        stored = ("added", "replaced", "completed", "unchanged")
+        result = with_accepted(result, [change["batch"] for change in result.changes if change["action"] in stored])
+    return _with_regular_labels(result)

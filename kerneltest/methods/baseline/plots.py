@@ -5,12 +5,11 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from kerneltest.data.columns import Array
 from kerneltest.history.baseline import Baseline
-from kerneltest.methods.baseline.details import HistoryPicture
+from kerneltest.methods.baseline.details import Band, HistoryPicture
 from kerneltest.methods.drift import findings
 from kerneltest.report.blocks import Panel
-from kerneltest.report.plots.axes import BLUE, GREY, RED, in_percent, is_wide, label, legend, null_panel
+from kerneltest.report.plots.axes import BLUE, GREY, RED, in_percent, is_wide, label, legend
 from kerneltest.result import Result
 
 
@@ -24,11 +23,12 @@ def batch_axis(axes: Any, names: Sequence[str]) -> None:
     axes.set_xticks(ticks, ["\n".join(label(part, 12) for part in names[tick].rsplit(" ", 1)) for tick in ticks])
 
 
-def _draw_measure(batches: Sequence[str], values: Array, shares: bool, colour: str, axes: Any) -> None:
-    """Draw one measure, such as a column's median, in the past batches and in the new one, which is last."""
-    axes.plot(values[:-1], ".-", color=GREY, linewidth=0.6, label="past batches")
-    axes.plot(len(values) - 1, values[-1], "D", color=colour, label="this batch")
-    if shares:
+def _draw_measure(batches: Sequence[str], band: Band, colour: str, axes: Any) -> None:
+    """Draw one measure in the past batches and in the new one, which is last, over the range that was expected."""
+    axes.fill_between(range(len(batches)), band.low, band.high, color=BLUE, alpha=0.2, step="mid", label="expected")
+    axes.plot(band.values[:-1], ".-", color=GREY, linewidth=0.6, label="past batches")
+    axes.plot(len(batches) - 1, band.values[-1], "D", color=colour, label="this batch")
+    if band.shares:
         in_percent(axes.yaxis)
     batch_axis(axes, batches)
     legend(axes)
@@ -36,18 +36,9 @@ def _draw_measure(batches: Sequence[str], values: Array, shares: bool, colour: s
 
 def measure_panels(result: Result, picture: HistoryPicture, prefix: str = "") -> Iterator[Panel]:
     """Yield a panel for each of the most unusual sub-tests, with `prefix` before its title."""
-    for subtest, values, shares in picture.measures:
+    for subtest, band in picture.measures:
         colour = RED if subtest["changed"] and result.reject else BLUE
-        yield Panel(
-            prefix + findings.change_words(subtest), partial(_draw_measure, picture.batches, values, shares, colour)
-        )
-
-
-def batch(result: Result, picture: HistoryPicture) -> Iterator[Panel]:
-    """Yield the panels for a batch that was tested against a baseline."""
-    yield from measure_panels(result, picture)
-    if result.threshold:
-        yield null_panel(result)
+        yield Panel(prefix + findings.change_words(subtest), partial(_draw_measure, picture.batches, band, colour))
 
 
 def _draw_sizes(baseline: Baseline, axes: Any) -> None:

@@ -5,18 +5,29 @@ that the table suggests by itself. In a column of the kind `GAPS`, only missing 
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
 from kerneltest.data.columns import CATEGORY, CLUSTER, DATE, EMBEDDING, NUMBER, TEXT
-from kerneltest.history.summary import FOLLOWS_THE_BATCH, GAPS, LABEL_BITS, ColumnSpec, ColumnSummary, label_hashes
+from kerneltest.history.hashing import LABEL_BITS, label_hashes
+from kerneltest.history.specs import (
+    FOLLOWS_THE_BATCH,
+    GAPS,
+    HOLDS_DATES,
+    PADDING,
+    SPELLING,
+    UNFOLLOWED,
+    ColumnSpec,
+    is_id,
+)
+from kerneltest.history.summary import ColumnSummary
 from kerneltest.io.agreement import NULL_WORDS, Surveyed, flag_styles, type_words
 from kerneltest.io.arrow_types import value_type
 from kerneltest.io.identifiers import IDENTIFIER
-from kerneltest.io.kinds import AS_STORED, EMPTY, ID, PRESENCE, UNSUPPORTED, Reading
+from kerneltest.io.kinds import AS_STORED, EMPTY, ID, PRESENCE, UNSUPPORTED, Reading, holds_strings
 from kerneltest.io.load import untestable
 from kerneltest.io.strings import with_suffix
 from kerneltest.io.survey import Survey
@@ -24,6 +35,10 @@ from kerneltest.support.spelling import ISO_TIME
 
 # Arrow writes one of these after a time's seconds, depending on its unit and on whether it has no zone or is in UTC.
 _ARROW_SUFFIXES = [fraction + zone for fraction in ("", ".000", ".000000", ".000000000") for zone in ("", "Z")]
+
+
+# This maps each column's name in the baseline to its name in the table and the way to read it.
+Readings = Mapping[str, tuple[str, Reading]]
 
 
 def any_value(survey: Survey, name: str) -> Reading:
@@ -45,7 +60,7 @@ def spec_of(survey: Survey, name: str, named: bool) -> ColumnSpec:
     if Surveyed(survey, name).holds_durations:
         return ColumnSpec(kind=NUMBER)
     if reading.untestable or reading.kind == DATE:
-        return ColumnSpec(kind=GAPS, reason=reading.untestable or "holds dates or times")
+        return ColumnSpec(kind=GAPS, reason=reading.untestable or HOLDS_DATES)
     if reading.origin and not named:
         return ColumnSpec(kind=GAPS, reason=IDENTIFIER)
     spec = ColumnSpec(kind=reading.kind)
@@ -84,6 +99,28 @@ def reading_for(survey: Survey, name: str, spec: ColumnSpec) -> Reading | None:
         reading = Surveyed(survey, name).as_numbers(spec.get("unit", "")) or reading
     units = {reading.numbers.shown_unit.casefold(), spec.get("unit", "").casefold()} - {""}
     return replace(reading, origin=spec.get("origin")) if reading.kind == kind == NUMBER and len(units) < 2 else None
+
+
+def with_helpers(
+    survey: Survey, readings: Readings, specs: Mapping[str, ColumnSpec], ruled: Mapping[str, str]
+) -> dict[str, tuple[str, Reading]]:
+    """Return the readings together with those of the helper columns that rules need.
+
+    `ruled` maps each column of the user's own rules to its name in the table. The baseline need not follow them.
+    """
+    unfollowed = {name: (stored, any_value(survey, stored)) for name, stored in ruled.items() if name not in readings}
+    helpers = {
+        UNFOLLOWED + name: (stored, replace(reading, lenient=False)) for name, (stored, reading) in unfollowed.items()
+    }
+    for name, (stored, reading) in {**readings, **unfollowed}.items():
+        strings = holds_strings(survey.raw.schema.field(stored).type) and not reading.presence
+        an_id = name in specs and is_id(specs[name])
+        if (an_id or name in ruled) and (reading.kind == CLUSTER or (an_id and strings)):
+            helpers[SPELLING + name] = (stored, Reading(TEXT, missing=NULL_WORDS, as_label=True))
+        # In a CSV file, spaces around a cell are only layout.
+        if strings and reading.kind in (CATEGORY, TEXT, CLUSTER) and "sep" not in survey.source.takes:
+            helpers[PADDING + name] = (stored, replace(PRESENCE, padding=True))
+    return {**readings, **helpers}
 
 
 def spelt_as_stored(survey: Survey, name: str, reading: Reading, past: Sequence[ColumnSummary]) -> Reading:

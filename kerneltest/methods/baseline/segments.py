@@ -31,7 +31,7 @@ def _label_move(
     that of the share of missing values if `missing` is set, and otherwise that of the quartiles.
     """
     # A column's stored figures are its share of missing values, and then its quartiles if it had enough values.
-    figures = slice(1) if missing else slice(1, None)
+    figures = slice(1) if missing else slice(1, 4)
     summaries = (batch.get("within", {}).get(category, {}).get(label) for batch in batches)
     known = [summary for summary in summaries if summary and summary["numbers"].get(name, [])[figures]]
     if len(known) <= MIN_BATCHES or known[-1] is not batches[-1]["within"][category][label]:
@@ -110,12 +110,27 @@ def _segments(batches: Sequence[Summary], category: str, name: str, missing: boo
         yield scores[index], segment
 
 
+def _own_segment(batch: Summary, subtest: DriftSubtest) -> Segment:
+    """Return the segment of a sub-test that is about the rows of one label."""
+    rule = subtest["segment"]
+    category, summary = next(
+        (category, summary)
+        for category, labels in batch["within"].items()
+        for label, summary in labels.items()
+        if f"{category} = {label}" == rule
+    )
+    share, words = summary["rows"] / batch["sampled"], subtest["summary"].removeprefix(f"where {rule}, ")
+    return Segment(
+        rule=rule, columns=[category], share=share, changed=[subtest["column"]], kind="values", summary=words
+    )
+
+
 def find_segments(batches: Sequence[Summary], subtests: Sequence[DriftSubtest]) -> list[Segment]:
     """Return the segments of each column that changed, from the category in which one label stands out most."""
     targets = dict.fromkeys(
         (name, subtest["kind"] == "missing")
         for subtest in subtests
-        if subtest["changed"] and subtest["kind"] != "schema"
+        if subtest["changed"] and subtest["kind"] not in ("schema", "freshness", "creep") and "rule" not in subtest
         for name in subtest.get("columns", [subtest.get("column")])
         if name
     )
@@ -124,4 +139,8 @@ def find_segments(batches: Sequence[Summary], subtests: Sequence[DriftSubtest]) 
         by_category = [list(_segments(batches, category, name, missing)) for category in batches[-1].get("within", {})]
         best = max(by_category, key=lambda scored: max((score for score, _ in scored), default=0), default=[])
         segments += [segment for _, segment in best]
+    named = {(segment["rule"], *segment["changed"]) for segment in segments}
+    for subtest in subtests:
+        if subtest["changed"] and "segment" in subtest and not any(subtest["column"] == name for _, name in named):
+            segments.append(_own_segment(batches[-1], subtest))
     return segments

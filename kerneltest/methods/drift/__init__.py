@@ -4,14 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kerneltest.commands import IGNORE, Command, Variable
+from kerneltest.methods.baseline import HistorySettings, RuleSettings
 from kerneltest.settings import Settings, option
 from kerneltest.support import values
 from kerneltest.support.errors import InputError
 
 # These kinds of sub-test exist between two tables.
-TABLE_KINDS = ("joint", "values", "missing", "extremes", "schema", "pair", "learned")
+TABLE_KINDS = ("joint", "values", "missing", "extremes", "schema", "pair", "learned", "rule")
 # These exist between a table and a baseline of past batches.
-BASELINE_KINDS = ("values", "missing", "extremes", "schema", "pair", "rows", "duplicates", "labels", "repeats")
+BASELINE_KINDS = (
+    "values", "missing", "extremes", "schema", "pair", "rows", "duplicates", "labels", "repeats", "rule", "freshness",
+    "creep",
+)  # fmt: skip
 _SUBTESTS = tuple(dict.fromkeys(TABLE_KINDS + BASELINE_KINDS))
 
 
@@ -38,12 +42,21 @@ class SubtestSettings(Settings):
         return self.skip or ()
 
 
+@dataclass(frozen=True)
+class ArrivalSettings(Settings):
+    """The options about a batch that is judged by a history."""
+
+    at: str | None = option(None, values.batch_name, "WHEN", "The batch that is expected: a date, today or yesterday.")
+    update: bool = option(False, values.flag, "", "Add the batch to the baseline if it passes.")
+
+
 COMMAND = Command(
     "drift",
     """Has the data changed?
 
-    Compares the columns one by one, in pairs and all together, ranks what changed, and says in which rows.
-    A lost or retyped column is a change too. REFERENCE may be a baseline of past batches.""",
+    With one table and --batch, judges its latest batch by the rules and the forecasts that the earlier ones give.
+    REFERENCE may also be a baseline of such batches. With two tables, compares the columns one by one, in pairs and all
+    together, ranks what changed, and says in which rows.""",
     "sample_data/orders_reference.csv sample_data/orders_today.csv",
     [
         Variable("x", "The columns to compare.  [default: all]", required=False),
@@ -51,8 +64,9 @@ COMMAND = Command(
         Variable("given", "Allow for a changed mix of these columns.", required=False),
     ],
     tables={"reference": "reference", "current": "data"},
+    optional_table="current",
     methods=("all", "joint"),
-    settings=[SubtestSettings],
+    settings=[HistorySettings, ArrivalSettings, RuleSettings, SubtestSettings],
     place_in_help=7,
     watches_changes=True,
 )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NotRequired, TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -46,7 +46,7 @@ class ColumnSummary(TypedDict, total=False):
     row: int
     # For a change of schema: the column's kind, or "absent".
     type: str
-    # For a pair, and against a baseline: what its `value` measures, and the past batches' usual range.
+    # For a pair, and against a baseline: what its `value` measures, and the range that was expected.
     measure: str
     low: float
     high: float
@@ -75,6 +75,16 @@ class Description(TypedDict, total=False):
     # For a text column, the words that became more and less common.
     rose: list[WordChange]
     fell: list[WordChange]
+    # Against a history, a measure's distance from its forecast, in standard deviations.
+    score: float
+    # For a change in the rows of one label, the condition that they meet, such as `shop = web`.
+    segment: str
+    # For a rule, how it is typed, how many rows broke it, and some of their values.
+    rule: str
+    violations: int
+    examples: list[str]
+    # For a creep, the batch with which it began.
+    since: str
 
 
 class DriftSubtest(Description):
@@ -85,8 +95,6 @@ class DriftSubtest(Description):
     pvalue_adjusted: float
     effect: float
     changed: bool
-    # Against a baseline, the distance to the nearest past batches, in a unit that nine in ten of them stayed within.
-    score: NotRequired[float]
 
 
 class Segment(TypedDict):

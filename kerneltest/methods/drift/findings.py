@@ -41,7 +41,7 @@ def change_words(subtest: DriftSubtest) -> str:
     return ": ".join(filter(None, [subject(subtest), subtest["summary"]]))
 
 
-def _segment_words(segment: Segment) -> str:
+def segment_words(segment: Segment) -> str:
     (share,) = format_numbers([segment["share"]], shares=True)
     return f"where {segment['rule']} ({share} of rows): {' and '.join(segment['changed'])}, {segment['summary']}"
 
@@ -94,7 +94,7 @@ class View(ResultView):
         # A segment says all that the pair of its two columns would.
         covered = [{*segment["columns"], *segment["changed"]} for segment in segments]
         rest = (subtest for subtest in changes(self.result) if set(subtest.get("columns", ())) not in covered)
-        return list(dict.fromkeys([*map(_segment_words, segments), *map(change_words, rest)]))
+        return list(dict.fromkeys([*map(segment_words, segments), *map(change_words, rest)]))
 
     def facts(self) -> dict[str, str]:
         facts, details = super().facts(), self.result.details

@@ -206,8 +206,8 @@ def _baseline_advice(before: Survey, after: Survey, shared: Mapping[str, str]) -
         enough_for_a_baseline = MIN_BATCHES <= past_days <= before.raw.rows / MIN_ROWS
         if enough_for_a_baseline and 0 < 5 * len(_days(after, shared[name])) <= past_days:
             return [
-                f"The reference spans many dates, and days always differ a little. To allow for that, learn them "
-                f"with `kerneltest baseline --batch {name}`, and give its file as the reference."
+                f"The reference spans many dates, and days always differ a little. To allow for that, "
+                f"pass --batch {name}."
             ]
     return []
 

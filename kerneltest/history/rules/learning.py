@@ -1,0 +1,245 @@
+"""Learning the rules that held in a table's past batches, from their summaries alone.
+
+A candidate is taken for a rule if all but a few batches obeyed it. One that broke it in several rows is an incident,
+and is left out, so that it cannot vouch for the next. One or two rows may be rare exceptions, and do count.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import bdtrc
+
+from kerneltest.data.columns import CATEGORY, NUMBER, Array
+from kerneltest.history.hashing import LABEL_BITS
+from kerneltest.history.labels import label_counts
+from kerneltest.history.relations import ORDERED
+from kerneltest.history.rules.base import Rule, Violations
+from kerneltest.history.rules.of_batches import MISSED_ROWS, InPeriod, NewKeys, Present, RegularLabel, shared_keys
+from kerneltest.history.rules.of_rows import (
+    Determines,
+    NoDuplicates,
+    NotNull,
+    Ordered,
+    Pattern,
+    Range,
+    Trimmed,
+    Unique,
+    Values,
+    WellEncoded,
+    Whole,
+)
+from kerneltest.history.specs import ColumnSpec, is_id
+from kerneltest.history.summary import ColumnSummary, Summary, field_of, weighted_values
+from kerneltest.history.tally import HASHED_ROWS
+from kerneltest.history.texts import pattern_of_characters, pattern_of_shapes
+from kerneltest.history.timeline import most_incidents
+from kerneltest.inference.evidence import SMALLEST_P
+from kerneltest.settings import MIN_BATCHES
+
+# This many violations in one batch, with none in most others, are no coincidence.
+_INCIDENT_ROWS = 3
+# A label that is first seen after this many batches came late. A week shows those of every weekday.
+_FIRST_BATCHES = 7
+# An extreme is taken for a bound if this share of the batches reach it exactly.
+_REACHED_SHARE = 0.5
+# A rule's text lists at most this many labels, and a pattern at most this many shapes.
+_LISTED_LABELS, _LISTED_SHAPES = 12, 4
+
+
+@dataclass(frozen=True)
+class LearnedRule:
+    """A rule with its past: in `checked` rows it had `exceptions`, apart from those of the batches in `incidents`."""
+
+    rule: Rule
+    checked: float
+    exceptions: int
+    incidents: Sequence[int]
+
+    def pvalue(self, found: Violations) -> float:
+        """Return the probability of so many violations in the new batch, if all rows broke the rule at one rate.
+
+        Given the total, the new batch's part of it is binomial (Przyborowski and Wilenski, 1940).
+        """
+        if not found.count:
+            return 1.0
+        share = found.checked / (found.checked + self.checked)
+        return max(float(bdtrc(found.count - 1, found.count + self.exceptions, share)), SMALLEST_P)
+
+
+@dataclass(frozen=True)
+class _Learner:
+    """Learns from these batches. Those in the mask `accepted` were right, so nothing that they break is a rule."""
+
+    batches: Sequence[Summary]
+    accepted: Array
+
+    def held(self, rule: Rule, violations: Array, checked: Array) -> list[LearnedRule]:
+        """Return the rule if it held, or else nothing. A batch has NaN, or no checked rows, if it cannot tell."""
+        known = (checked > 0) & ~np.isnan(violations)
+        broken = known & (violations > 0)
+        if known.sum() < MIN_BATCHES or broken.sum() > most_incidents(known.sum()) or (broken & self.accepted).any():
+            return []
+        incidents = known & (violations.round() >= _INCIDENT_ROWS)
+        usual = known & ~incidents
+        exceptions = int(np.maximum(violations[usual & broken].round(), 1).sum())
+        return [LearnedRule(rule, float(checked[usual].sum()), exceptions, np.flatnonzero(incidents).tolist())]
+
+    def closed_set(self, counts: Array) -> tuple[Array, Array]:
+        """Return which items belong to a closed set, and each batch's violations. `counts` is batches by items.
+
+        An item that fills several rows of only a few batches is an incident, and no member. Any other is a member, but
+        if it came late, the first sight of it was an exception, which shows how often to expect more (Good, 1953).
+        """
+        seen = counts > 0
+        meant = seen[self.accepted].any(axis=0)
+        burst = (
+            (seen.sum(axis=0) <= most_incidents(len(counts)))
+            & (counts.max(axis=0, initial=0) >= _INCIDENT_ROWS)
+            & ~meant
+        )
+        first = np.argmax(seen, axis=0)
+        late = ~burst & ~meant & ((first >= np.argmax(seen.any(axis=1)) + _FIRST_BATCHES) | (seen.sum(axis=0) == 1))
+        exceptions = np.minimum(np.bincount(first[late], minlength=len(counts)), _INCIDENT_ROWS - 1)
+        return ~burst, counts[:, burst].sum(axis=1) + exceptions
+
+    def of_whole_rows(self) -> list[LearnedRule]:
+        checked = np.minimum(field_of(self.batches, "rows"), HASHED_ROWS)
+        untimed = self.held(NoDuplicates((), timed=False), field_of(self.batches, "duplicates") * checked, checked)
+        if untimed and not untimed[0].exceptions:
+            return untimed
+        return self.held(NoDuplicates(()), field_of(self.batches, "copies") * checked, checked) or untimed
+
+    def of_number(self, name: str, spec: ColumnSpec, summaries: Sequence[ColumnSummary]) -> Iterator[LearnedRule]:
+        counts = field_of(summaries, "n")
+        yield from self.held(Whole((name,)), field_of(summaries, "fractions"), counts)
+        if "origin" in spec or not counts.any():
+            return
+        rows = field_of(self.batches, "rows") * (counts > 0)
+        for key, side in (("least", -1), ("greatest", 1)):
+            ends = field_of(summaries, key)
+            distinct, reached = np.unique(ends[counts > 0], return_counts=True)
+            is_bound = reached.max() >= _REACHED_SHARE * reached.sum() and "digits" not in spec
+            # A column's sign is a rule of its own, since a bound is more often passed without a fault.
+            for bound in sorted({0.0, float(distinct[np.argmax(reached)]) if is_bound else 0.0}):
+                beyond = np.flatnonzero(side * ends > side * bound)
+                if len(beyond) > most_incidents(len(ends)):
+                    continue
+                values, weights = weighted_values([summaries[index] for index in beyond.tolist()])
+                violations = np.zeros(len(ends))
+                violations[beyond] = np.maximum(rows[beyond] * np.sum(weights * (side * values > side * bound), 1), 1)
+                rule = Range((name,), *((bound, math.inf) if side < 0 else (-math.inf, bound)))
+                yield from self.held(rule, violations, rows)
+
+    def of_labels(self, name: str, summaries: Sequence[ColumnSummary], names: Mapping[int, str]) -> list[LearnedRule]:
+        """Return the rules that a category's labels are a closed set, and that some are in every batch."""
+        whole = [summary if summary.get("bits") == LABEL_BITS else ColumnSummary(n=0) for summary in summaries]
+        counts, hashes = label_counts(whole)
+        totals = counts.sum(axis=1)
+        if np.count_nonzero(totals) < MIN_BATCHES:
+            return []
+        members, violations = self.closed_set(counts)
+        allowed = tuple(hashes[members].tolist())
+        listed = len(allowed) <= _LISTED_LABELS and all(label in names for label in allowed)
+        labels = tuple(sorted(names[label] for label in allowed)) if listed else ()
+        learned = self.held(Values((name,), labels, allowed), violations, totals)
+
+        known = counts[totals > 0]
+        common = np.flatnonzero((known == 0).sum(axis=0) <= most_incidents(len(known)))
+        common = common[(counts[self.accepted & (totals > 0)][:, common] > 0).all(axis=0)]
+        shares = np.quantile(known[:, common] / known.sum(axis=1, keepdims=True), 0.1, axis=0)
+        low, high = np.quantile(known[:, common], [0.1, 0.9], axis=0)
+        fixed = np.where(low == high, low, 0)
+        # A count that never varies is a promise only in a panel, where that goes for most of the rows.
+        fixed *= 2 * fixed.sum() > np.median(known.sum(axis=1))
+        expected = np.where(fixed > 0, fixed, shares * totals[:, None])
+        missed = expected * (counts[:, common] == 0) * ((fixed > 0) | (expected >= MISSED_ROWS))
+        regular = (fixed > 0) | (shares * np.median(totals[totals > 0]) >= MISSED_ROWS)
+        # The labels that were never missed may still make a rule, if the others were missed in too many batches.
+        for kept in (regular, regular & ~missed.any(axis=0)):
+            figures = zip(hashes[common][kept].tolist(), shares[kept].tolist(), fixed[kept].tolist())
+            rule = Present((name,), tuple(RegularLabel(key, names.get(key, ""), *rest) for key, *rest in figures))
+            if kept.any() and len(hashes) > 1 and (present := self.held(rule, missed[:, kept].sum(axis=1), totals)):
+                return learned + present
+        return learned
+
+    def of_shapes(self, name: str, summaries: Sequence[ColumnSummary]) -> list[LearnedRule]:
+        """Return the rule that a column's texts have a few shapes, or failing that, a few kinds of character."""
+        spelt = np.nan_to_num(field_of(summaries, "spelt"))
+        for key, pattern_of in (("shapes", pattern_of_shapes), ("characters", pattern_of_characters)):
+            tallies: list[Mapping[str, int]] = [summary.get(key, {}) for summary in summaries]  # type: ignore[misc]
+            items = sorted({item for tally in tallies for item in tally})
+            members, violations = self.closed_set(np.array([[tally.get(i, 0) for i in items] for tally in tallies]))
+            # A batch that has no such counts had too many shapes to store.
+            violations = np.where([bool(tally) for tally in tallies], violations, spelt)
+            if members.any() and (key != "shapes" or members.sum() <= _LISTED_SHAPES):
+                rule = Pattern((name,), pattern_of(np.array(items, object)[members]))
+                if learned := self.held(rule, violations, spelt):
+                    return learned
+        return []
+
+    def of_keys(self, name: str, summaries: Sequence[ColumnSummary]) -> Iterator[LearnedRule]:
+        checked = np.minimum(field_of(self.batches, "rows"), HASHED_ROWS) * (1 - field_of(summaries, "missing"))
+        yield from self.held(Unique((name,)), field_of(summaries, "repeats") * checked, checked)
+        sketches = [summary.get("sketch", []) for summary in summaries]
+        violations, earlier = np.zeros(len(sketches)), set[int]()
+        for index, sketch in enumerate(sketches):
+            if shared_keys(sketch, list(earlier.intersection(sketch))):
+                violations[index] = max(shared_keys(sketch, other) for other in sketches[:index])
+                if np.count_nonzero(violations) > most_incidents(len(sketches)):
+                    return
+            earlier.update(sketch)
+        rule = NewKeys((name,), tuple((batch["name"], sketch) for batch, sketch in zip(self.batches, sketches)))
+        yield from self.held(rule, violations, np.array(list(map(len, sketches))))
+
+    def of_column(self, name: str, spec: ColumnSpec, names: Mapping[int, str]) -> Iterator[LearnedRule]:
+        summaries = [batch["columns"][name] for batch in self.batches]
+        rows = field_of(self.batches, "rows")
+        yield from self.held(NotNull((name,)), field_of(summaries, "missing") * rows, rows)
+        if spec["kind"] == NUMBER:
+            yield from self.of_number(name, spec, summaries)
+            return
+        of_labels = self.of_labels(name, summaries, names) if spec["kind"] == CATEGORY else []
+        yield from of_labels
+        if is_id(spec) or spec["kind"] == CATEGORY:
+            yield from self.of_keys(name, summaries)
+        # A closed set of labels or a pattern already rules out garbled ones.
+        closed = any(isinstance(learned.rule, Values) for learned in of_labels)
+        patterns = [] if closed else self.of_shapes(name, summaries)
+        yield from patterns
+        if not closed and not any(str(learned.rule).count("\\x80") == 0 for learned in patterns):
+            yield from self.held(WellEncoded((name,)), field_of(summaries, "garbled"), field_of(summaries, "spelt"))
+        yield from self.held(Trimmed((name,)), field_of(summaries, "padded"), field_of(self.batches, "sampled"))
+
+    def of_relations(self, relations: Sequence[Sequence[str]]) -> Iterator[LearnedRule]:
+        unknown = np.full(len(relations), np.nan)
+        counts = np.array([batch.get("relations") or unknown for batch in self.batches], float)
+        for (relation, *columns), violations in zip(relations, counts.T):
+            rule = (Ordered if relation == ORDERED else Determines)(tuple(columns))
+            yield from self.held(rule, violations, field_of(self.batches, "sampled"))
+
+    def of_times(self, column: str) -> list[LearnedRule]:
+        """Return the rule that a batch keeps to one period, unless the stored ones came in pieces."""
+        # A batch of file format 1 does not say how it came.
+        rows = field_of(self.batches, "rows") * ["spans" in batch for batch in self.batches]
+        pieces = np.array([len(batch.get("spans", ())) > 1 for batch in self.batches])
+        return self.held(InPeriod((column,), self.batches[0]["name"]), _INCIDENT_ROWS * pieces, rows)
+
+
+def learn_rules(
+    batches: Sequence[Summary],
+    specs: Mapping[str, ColumnSpec],
+    relations: Sequence[Sequence[str]],
+    names: Mapping[str, Mapping[int, str]],
+    time_column: str | None,
+    accepted: Array,
+) -> list[LearnedRule]:
+    """Return the rules that the batches obeyed. `names` has each category's known labels, by their hashes."""
+    if len(batches) < MIN_BATCHES:
+        return []
+    learner = _Learner(batches, accepted)
+    learned = learner.of_whole_rows() + (learner.of_times(time_column) if time_column else [])
+    for name, spec in specs.items():
+        learned += learner.of_column(name, spec, names.get(name, {}))
+    return [*learned, *learner.of_relations(relations)]
