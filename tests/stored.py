@@ -49,3 +49,23 @@ def long_history():
     at = pd.Series(pd.date_range("2024-01-01", periods=150 * 20, freq="72min", tz="UTC", unit="us"))
     table = pd.DataFrame({"at": at, "day": at.dt.date, "amount": rng.lognormal(3, 0.5, len(at)).round(2)})
     return table[at.dt.day_of_week < 6].reset_index(drop=True)
+
+
+def orders(count=41, rows=120, seed=0):
+    """Days of orders from Monday 1 January 2024, with keys, opening hours, and half as many at weekends."""
+    rng = np.random.default_rng(seed)
+    day = np.repeat(np.arange(count), rng.poisson(rows * np.where(np.arange(count) % 7 < 5, 1, 0.5)))
+    n, product = len(day), rng.integers(6, size=len(day))
+    at = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.sort(86_400 * day + rng.integers(8 * 3600, 22 * 3600, n)), "s")
+    amount = rng.lognormal(3, 0.5, n).round(2)
+    columns = {
+        "at": at,
+        "id": [f"A-{number}" for number in range(1000, 1000 + n)],
+        "shop": rng.choice(["north", "south", "Zürich"], n),
+        "product": np.array(list("pqrstu"))[product],
+        "department": np.where(product < 3, "food", "drink"),
+        "items": rng.integers(1, 6, n),
+        "amount": amount,
+        "refund": (amount * rng.random(n)).round(2),
+    }
+    return pd.DataFrame(columns)

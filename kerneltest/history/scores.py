@@ -15,6 +15,7 @@ from kerneltest.data.columns import Array
 from kerneltest.history.aspects import Aspect
 from kerneltest.history.forecast import Filters, cleaned, quantile
 from kerneltest.history.timeline import Timeline, most_incidents
+from kerneltest.settings import MIN_BATCHES
 
 # In estimates of a variance, errors are cut off at this many standard deviations.
 _CUT_OFF = 2.5
@@ -102,8 +103,13 @@ class Forecasts:
         vars(earlier).update(vars(self), timeline=timeline, filters=Filters.of(timeline))
         earlier.series, earlier.noise = self.series[:, : index + 1], self.noise[:, : index + 1]
         earlier._fit()
-        changed = self._each(earlier.distances[:, -1] > _CLEAR_SCORE)
-        self.series[changed, :index] += earlier.errors[changed, -1:]
+        changed = earlier.distances[:, -1] > _CLEAR_SCORE
+        self.series[self._each(changed), :index] += earlier.errors[self._each(changed), -1:]
+        # A distribution that has moved varies in other coordinates than before, so its errors are learned anew.
+        moved = changed & (self.widths > 1)
+        self.noise[moved, : index + 1] = np.inf
+        if len(self.timeline.steps) - 1 - index <= MIN_BATCHES:
+            self.noise[moved, -1] = np.inf
 
     @cached_property
     def scores(self) -> Array:

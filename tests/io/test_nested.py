@@ -94,3 +94,11 @@ def test_a_nested_time_keeps_its_offset(write):
 def test_an_object_with_ids_for_keys_is_not_split():
     table = pd.DataFrame({"x": np.arange(600) % 7, "y": np.arange(600) % 5, "seen": [{f"u{k}": 1} for k in range(600)]})
     assert "Left out seen" in scan(table).warnings[0]
+
+
+def test_a_baseline_that_followed_the_whole_object_still_does():
+    table = pd.DataFrame(records(n=1100)).assign(run=np.arange(1100) // 100)
+    # Earlier versions followed only the gaps of an object, as they still do of a list of objects.
+    usual = baseline(table[:1000].assign(order=[cell and [cell] for cell in table.order[:1000]]), "run")
+    assert not drift(usual, table[1000:]).reject
+    assert drift(usual, table[1000:].assign(order=table.order.mask(table.index % 3 > 0))).reject

@@ -17,9 +17,10 @@ from kerneltest.inference.evidence import AnyOf, Evidence, no_evidence
 from kerneltest.methods.baseline.details import PAST_BATCHES, Finding, HistoryDetails, HistoryPicture
 from kerneltest.methods.baseline.freshness import freshness, of_empty_batch
 from kerneltest.methods.baseline.measures import measure_findings
+from kerneltest.methods.baseline.ranking import causes_first
 from kerneltest.methods.baseline.rules import rule_findings
 from kerneltest.methods.baseline.segments import find_segments
-from kerneltest.methods.drift.details import DRAWN_FINDINGS, DriftSubtest, Schema, schema_descriptions
+from kerneltest.methods.drift.details import DRAWN_FINDINGS, Schema, schema_descriptions
 from kerneltest.methods.outcome import conclude
 from kerneltest.result import Result
 from kerneltest.settings import NullSettings
@@ -47,39 +48,6 @@ class Arrival:
     stated: Sequence[Rule] = ()
     schema: Schema = field(default_factory=same_schema)
     notes: Sequence[str] = ()
-
-
-def _rule_name(subtest: DriftSubtest) -> str:
-    return subtest.get("rule", "").partition("(")[0]
-
-
-def _breaks_a_column(subtest: DriftSubtest) -> bool:
-    """Whether the sub-test is a broken rule on one column's values, which too many or too few rows cannot cause."""
-    name = _rule_name(subtest)
-    return subtest["changed"] and "column" in subtest and name not in ("", "present", "unique", "new_keys")
-
-
-def _cause_first(finding: Finding, subtest: DriftSubtest, column_broken: bool) -> tuple[bool, int, float, float]:
-    """Return a key that sorts the findings first, and among them a likely cause before its symptoms.
-
-    A wrong batch or one of the wrong size breaks much else. So do copies of rows, unless a broken column made the rows
-    equal. A broken rule of one column is the most definite of the rest, and a change in one column also moves its pairs
-    and its segments.
-    """
-    if not subtest["changed"]:
-        return True, 0, subtest["pvalue_adjusted"], subtest["pvalue"]
-    single, rule = "column" in subtest and "segment" not in subtest, _rule_name(subtest)
-    ranks = [
-        finding.kind in ("schema", "freshness") and not finding.band,
-        rule == "in_period",
-        (rule == "no_duplicates" or finding.kind == "duplicates") and not column_broken,
-        finding.kind == "rows",
-        finding.kind == "freshness",
-        single and rule not in ("", "present"),
-        single,
-        True,
-    ]
-    return False, ranks.index(True), -subtest["effect"] * bool(rule), subtest["pvalue_adjusted"]
 
 
 def _findings(
@@ -118,8 +86,8 @@ def judged(baseline: Baseline, arrival: Arrival, skip: Collection[str], null: Nu
     """Test the new batch against the baseline's past ones, leaving out the kinds of sub-test in `skip`."""
     baseline, findings, checked, notes = _findings(baseline, arrival, skip, null.level)
     reported = [(finding, finding.subtest(null.alpha)) for finding in findings if finding.kind not in skip]
-    column_broken = any(_breaks_a_column(subtest) for _, subtest in reported)
-    reported.sort(key=lambda pair: _cause_first(pair[0], pair[1], column_broken))
+    order = causes_first([subtest for _, subtest in reported])
+    reported = [reported[index] for index in order]
     subtests = [subtest for _, subtest in reported]
     changed = [subtest for subtest in subtests if subtest["changed"]]
     bands = [(subtest, finding.band) for finding, subtest in reported if finding.band]
