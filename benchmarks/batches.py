@@ -57,9 +57,10 @@ def _dated(package, name, column, **options):
     return table.assign(**{column: pd.to_datetime(table[column], **options)}).sort_values(column, kind="stable")
 
 
-def _electricity():
-    table = _dated("tsibbledata", "vic_elec", "Time", utc=True)
-    return table.assign(Time=table.Time.dt.tz_convert("Australia/Melbourne"), Date=pd.to_datetime(table.Date))
+def _tweets():
+    # Before 2012 a week has about two.
+    table = _dated("dslabs", "trump_tweets", "created_at")
+    return table[table.created_at.dt.year >= 2012]
 
 
 @dataclass(frozen=True)
@@ -100,8 +101,8 @@ TABLES = {
 # These were first looked at once the method was fixed.
 HELD_OUT = {
     "film ratings, by month": Table(lambda: _dated("dslabs", "movielens", "timestamp", unit="s"), "timestamp", "month"),
-    "tweets, by week": Table(lambda: _dated("dslabs", "trump_tweets", "created_at"), "created_at", "week", ("id_str",)),
-    "half-hourly electricity demand, by day": Table(_electricity, "Time", "day"),
+    "tweets, by week": Table(_tweets, "created_at", "week", ("id_str",)),
+    "train riders and weather, by month": Table(lambda: _dated("modeldata", "Chicago", "date"), "date", "month"),
 }
 
 

@@ -25,9 +25,8 @@ def _rank(subtest: DriftSubtest, findings: Sequence[DriftSubtest]) -> int:
     column_broken = any(
         _is_of_one_column(each) and _rule(each) not in ("", "present", "unique", "new_keys") for each in findings
     )
-    lost_rows = sum(
-        each["reference"]["value"] - each["current"]["value"] for each in findings if each["kind"] == "rows"
-    )
+    sizes = (each for each in findings if each["kind"] == "rows")
+    lost_rows = sum(float(each["reference"]["value"]) - float(each["current"]["value"]) for each in sizes)
     ranks = [
         kind in ("schema", "freshness") and "score" not in subtest,
         rule == "in_period",
