@@ -98,11 +98,19 @@ TABLES = {
 }
 
 
-# These were first looked at once the method was fixed.
-HELD_OUT = {
+# These showed rules that held by chance, and the learning of rules was changed for that.
+HARDER = {
     "film ratings, by month": Table(lambda: _dated("dslabs", "movielens", "timestamp", unit="s"), "timestamp", "month"),
     "tweets, by week": Table(_tweets, "created_at", "week", ("id_str",)),
     "train riders and weather, by month": Table(lambda: _dated("modeldata", "Chicago", "date"), "date", "month"),
+}
+
+
+# These played no part in the design.
+HELD_OUT = {
+    "bicycles hired each hour, by day": Table(lambda: _rdataset("ISLR", "Bikeshare"), "day"),
+    "storms' positions, by year": Table(lambda: _rdataset("dplyr", "storms"), "year"),
+    "election polls, by week": Table(lambda: _dated("dslabs", "polls_us_election_2016", "enddate"), "enddate", "week"),
 }
 
 

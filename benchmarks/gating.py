@@ -9,7 +9,7 @@ from pathlib import Path
 import harness
 import numpy as np
 import pandas as pd
-from batches import FLIGHT_FAULTS, HELD_OUT, TABLES, flights, simulated
+from batches import FLIGHT_FAULTS, HARDER, HELD_OUT, TABLES, flights, simulated
 from pipeline_faults import FAULTS, damaged, roles
 
 import kerneltest
@@ -103,7 +103,7 @@ def fault_trials(table, batches, incidents=0):
 
 def real_table(name):
     """The p-values of the ordinary batches, and the trials of the faults."""
-    table = (TABLES | HELD_OUT)[name]
+    table = (TABLES | HARDER | HELD_OUT)[name]
     batches = table.batches()
     results = kerneltest.backtest(pd.concat(batches), table.batch, every=table.every)
     return [own.pvalue for own in results], list(fault_trials(table, batches)), np.median([own.n for own in results])
@@ -200,6 +200,8 @@ def main():
             on_flights(workers, options)
         if harness.chosen(["tables"], options):
             on_real_tables(workers, "Tables used in the design", list(TABLES))
+        if harness.chosen(["harder"], options):
+            on_real_tables(workers, "Harder tables", list(HARDER))
         if harness.chosen(["held out"], options):
             on_real_tables(workers, "Tables held out", list(HELD_OUT))
         if harness.chosen(["incidents"], options):

@@ -94,7 +94,7 @@ def roles(history, batch, keys):
     others = [name for name in history if name not in {batch, *CALENDAR, *keys}]
     times = [name for name in history if history[name].dtype.kind == "M"]
     numbers = [name for name in others if history[name].dtype.kind in "iuf"]
-    words = [name for name in others if name not in (*numbers, *times)]
+    words = [name for name in others if pd.api.types.infer_dtype(history[name]) == "string"]
     return {
         "time": times,
         "clock": [name for name in times if history[name].dt.hour.nunique() > 2],

@@ -131,6 +131,7 @@ GROWTH_JOBS = {
 
 HISTORY_JOBS = {
     "drift against a baseline, a day of flights": ("drift flights.json flights-day.csv", 1),
+    "drift --batch, the flights' last day": ("drift flights.parquet --batch date", 1.5),
     "backtest, the year of flights": ("backtest flights.parquet --batch date", 10),
 }
 

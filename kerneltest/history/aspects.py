@@ -35,6 +35,10 @@ _ROWS_FLOOR = 0.03
 _EXTREME_FLOOR = 0.4
 # A short or a late load is the commonest fault, so an aspect of the whole batch has the weight of this many others.
 WHOLE_BATCH_WEIGHT = 10
+# A column needs values in this many batches for any forecast.
+_FEWEST_BATCHES = 4
+# A label has a forecast only if it was in this many of the last few batches, as one of weekends is in three weeks.
+_RECENT_SIGHTS, _RECENT_BATCHES = 6, 22
 # These stand for the figures of a column that has too few values among one label's rows.
 _NO_FIGURES = (1, np.nan, np.nan, np.nan, np.nan)
 _SHOWN_QUANTILES = {
@@ -362,12 +366,13 @@ def aspects(
     counts_by_column = {}
     for name, spec in specs.items():
         summaries = [batch["columns"][name] for batch in batches]
-        missing = share_aspect(
-            "missing", (name,), "missing", field_of(summaries, "missing"), field_of(batches, "sampled")
-        )
-        yield replace(missing, rule="not_null", may_creep=True)
         counts = counts_by_column[name] = field_of(summaries, "n")
-        if np.count_nonzero(counts) < 4:
+        # Before its first value, a column had not been added yet.
+        sampled = field_of(batches, "sampled") * (np.cumsum(counts) > 0)
+        if np.count_nonzero(sampled) >= _FEWEST_BATCHES:
+            missing = share_aspect("missing", (name,), "missing", field_of(summaries, "missing"), sampled)
+            yield replace(missing, rule="not_null", may_creep=True)
+        if np.count_nonzero(counts) < _FEWEST_BATCHES:
             continue
         commonest = field_of(summaries, "commonest")
         if not np.isnan(commonest).all() and spec.get("reason") != FOLLOWS_THE_BATCH:
@@ -407,7 +412,9 @@ def segment_aspects(batches: Sequence[Summary]) -> Iterator[Aspect]:
             noise = variance_of_mean(1 / 12, counts) * np.maximum(1 - rows / sampled, 0.1)
             effects = np.minimum(2 * np.abs(ranks[:, -1] - quantile(ranks[:, :-1], 0.5)) * rows[-1] / sampled[-1], 1)
             points = np.where(counts > 0, ranks, 0)[..., None]
-            for i in np.flatnonzero((counts[:, -1] > 0) & (np.count_nonzero(counts, axis=1) > MIN_BATCHES)).tolist():
+            known = counts > 0
+            recent = known[:, -_RECENT_BATCHES:].sum(axis=1) >= _RECENT_SIGHTS
+            for i in np.flatnonzero(known[:, -1] & (known.sum(axis=1) > MIN_BATCHES) & recent).tolist():
                 measures = {"median": median[i], "lower quartile": lower[i], "upper quartile": upper[i]}
                 columns, segment = (list(latest["numbers"])[i],), (category, label)
                 yield Aspect("values", columns, points[i], noise[i], measures, effect=effects[i], segment=segment)

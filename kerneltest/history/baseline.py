@@ -134,9 +134,9 @@ class Baseline(Viewable):
         """The indices of the batches whose changes were meant."""
         return [index for index, batch in enumerate(self.batches) if batch.get("accepted")]
 
-    def allows(self, rule: str, columns: Sequence[str]) -> bool:
+    def allows(self, rule: str, columns: Sequence[str], arguments: Sequence[str] = ()) -> bool:
         """Whether the user has switched off the rule of this name on these columns."""
-        return any(allowance.covers(rule, columns) for allowance in self._allowances)
+        return any(allowance.covers(rule, columns, arguments) for allowance in self._allowances)
 
     @cached_property
     def _allowances(self) -> list[Allowance]:
@@ -148,7 +148,7 @@ class Baseline(Viewable):
         accepted = np.isin(np.arange(len(self.batches)), self.accepted)
         time_column = self.batch if self.every else None
         learned = learn_rules(self.batches, self.columns, self.relations or (), self.label_names, time_column, accepted)
-        return [each for each in learned if not self.allows(each.rule.name, each.rule.columns)]
+        return [each for each in learned if not self.allows(each.rule.name, each.rule.columns, each.rule.arguments())]
 
     def aspects(self, batches: Sequence[Summary], dated: bool) -> list[Aspect]:
         """Return the aspects of these batches. `dated` says that all their names are those of periods."""

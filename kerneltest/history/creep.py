@@ -85,7 +85,10 @@ def creeps(forecasts: Forecasts) -> list[Creep]:
         statistics[np.arange(count)[:, None] < starts + _SHORTEST - 1] = 0
         best = int(np.argmax(statistics[-1]))
         # A step is no creep. At each batch, this says how much better the best ramp fits than the best step.
-        leads = statistics.max(axis=1) - _statistics(jumps, filters.weights[kernel], relative, scores).max(axis=1)
+        # The errors are not cut off here, as that would make a large step look like a ramp.
+        whole = standardised / np.sqrt(variance)
+        ramp, step = (_statistics(shapes, filters.weights[kernel], relative, whole) for shapes in (ramps, jumps))
+        leads = np.where(statistics > 0, ramp, 0).max(axis=1) - step.max(axis=1)
         # A creep that seems to begin at the first start began earlier, and has had its chance.
         if best and leads[-1] >= 0:
             earlier = np.max(statistics[:-1][leads[:-1] > _CLEAR_LEAD], initial=0)

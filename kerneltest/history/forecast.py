@@ -39,7 +39,8 @@ def quantile(values: Array, share: float) -> Array:
     counts = (ordered == ordered).sum(axis=1)
     rows, place = np.arange(len(ordered)), share * np.maximum(counts - 1, 0)
     low, high = ordered[rows, place.astype(int)], ordered[rows, np.ceil(place).astype(int)]
-    return np.where(counts, low + place % 1 * (high - low), 0).reshape(values.shape[:-1])
+    step = np.subtract(high, low, out=np.zeros(len(low)), where=high > low)
+    return np.where(counts, low + place % 1 * step, 0).reshape(values.shape[:-1])
 
 
 def _running_median(values: Array) -> Array:
@@ -109,7 +110,9 @@ class Filters:
     @staticmethod
     def with_a_walk(kernels: Array) -> Array:
         """Return these kernels, with the slowest walk added to those that have none."""
-        return kernels + (kernels % len(_WALKS) == 0)
+        shape = (len(_SEASONS), len(_TRENDS), len(_WALKS))
+        season, trend, walk = np.unravel_index(kernels, shape)
+        return np.ravel_multi_index((season, trend, np.maximum(walk, 1)), shape)
 
     def forecasts(self, series: Array, kernels: Array) -> Array:
         """Return each series' forecast for every batch of the timeline, by its kernel. The last batch has no value."""

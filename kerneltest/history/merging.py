@@ -148,5 +148,6 @@ def merged(stored: Summary, rest: Summary) -> Summary:
         whole["relations"] = np.add(stored["relations"], rest["relations"]).tolist()
     if "phases" in stored:
         whole["copies"] = round(float(np.average([part["copies"] for part in parts], weights=rows)), 6)
-        whole["phases"] = _merged_numbers([part["phases"] for part in parts], sizes)
+        phases = [part["phases"] for part in parts]
+        whole["phases"] = _merged_numbers(phases, sizes) | _merged_for_rules(phases, rows, sizes)
     return whole

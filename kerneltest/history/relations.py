@@ -20,6 +20,9 @@ _RELATED_COLUMNS, _MOST_RELATIONS = 40, 40
 _SCREENED_BATCHES, _SCREENED_ROWS = 7, 1000
 # A relation says something only if this share of the rows would break it once one column is shuffled.
 _LEAST_AT_STAKE = 0.1
+# Two numbers are close if their gap is under this share of the median gap. An order is taken for a limit if they are
+# close in this share of the rows, and in this many. Evenly spread gaps would be close in 5%.
+_CLOSE_GAP, _CLOSE_SHARE, _CLOSE_ROWS = 0.1, 0.02, 10
 
 
 def conflicts(keys: Array, values: Array) -> Array:
@@ -52,6 +55,15 @@ def broken_rows(rows: Rows, relations: Sequence[Sequence[str]]) -> list[int]:
     return [_broken(relation, rows[first], rows[second]) for relation, first, second in relations]
 
 
+def _is_a_limit(screened: Sequence[Rows], first: str, second: str) -> bool:
+    """Whether one number comes right up to the other. If it only happens to be smaller, its rows thin out before."""
+    x, y = (np.concatenate([rows[name].values for rows in screened]) for name in (first, second))
+    # The gaps are relative, since two numbers that are both small are close without any limit.
+    gaps = ((y - x) / (np.abs(x) + np.abs(y) + 1e-300))[~np.isnan(x + y)]
+    close = np.count_nonzero((gaps >= 0) & (gaps <= _CLOSE_GAP * np.median(gaps)))
+    return bool(close >= max(_CLOSE_SHARE * len(gaps), _CLOSE_ROWS))
+
+
 def exact_relations(samples: Sequence[Rows], specs: Mapping[str, ColumnSpec]) -> list[list[str]]:
     """Return the relations that hold in most of a few batches, with those that put the most rows at stake first."""
     screened = [thinned(rows, _SCREENED_ROWS) for rows in samples[:: -max(len(samples) // _SCREENED_BATCHES, 1)]]
@@ -75,4 +87,5 @@ def exact_relations(samples: Sequence[Rows], specs: Mapping[str, ColumnSpec]) ->
 
     stakes = [(at_stake(*candidate), candidate) for candidate in candidates if holds(*candidate)]
     ranked = sorted(stakes, key=lambda item: (-item[0], item[1]))
-    return [candidate for stake, candidate in ranked if stake >= _LEAST_AT_STAKE][:_MOST_RELATIONS]
+    telling = (candidate for stake, candidate in ranked if stake >= _LEAST_AT_STAKE)
+    return [each for each in telling if each[1] not in numbers or _is_a_limit(screened, *each[1:])][:_MOST_RELATIONS]

@@ -5,6 +5,7 @@ errors, so a noisy or heavy-tailed aspect raises only its own bar.
 """
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -29,6 +30,11 @@ _INCIDENT_PVALUE = 1e-3
 # From this score on, the change in an accepted batch is taken for a new level, and one on the first or last day of
 # each month for a monthly job.
 _CLEAR_SCORE = 3
+# A distribution that has moved varies in other coordinates than before. Until a few batches have shown how much, its
+# scores are divided by this.
+_UNSETTLED = 2.5
+# The sampling noise is scaled down only to this many times what the past errors show, since that is an estimate.
+_NOISE_MARGIN = 1.5
 
 
 def _variances(squares: Array, relative: Array, noise: Array, floors: Array, counted: Array) -> Array:
@@ -51,7 +57,7 @@ def _variances(squares: Array, relative: Array, noise: Array, floors: Array, cou
         between = np.maximum(between + between * _row_sums(weights * excess) / (_row_sums(weights**2) + 1e-300), least)
     ratios = np.minimum(past / (between * unit + sampling), _CUT_OFF**2)
     dispersion = (_row_sums(known * ratios) + 1) / (_row_sums(known) + 1)
-    return between * relative + noise * np.where(counted[:, None], 1, np.minimum(1.5 * dispersion, 1))
+    return between * relative + noise * np.where(counted[:, None], 1, np.minimum(_NOISE_MARGIN * dispersion, 1))
 
 
 def _row_sums(values: Array) -> Array:
@@ -72,6 +78,7 @@ class Forecasts:
         self.floors = np.array([aspect.floor for aspect in aspects])
         points = np.vstack([aspect.points[:count].T for aspect in aspects])
         self.series = np.where(self._each(np.isfinite(self.noise)), points, np.nan)
+        self._unsettled = np.zeros(len(aspects), bool)
         for index in accepted:
             self._shift_before(index)
         self._fit()
@@ -98,18 +105,16 @@ class Forecasts:
         """Move the batches before an accepted one to its level, in each aspect in which it clearly changed."""
         if index < 3:
             return
-        earlier = Forecasts.__new__(Forecasts)
-        timeline = self.timeline[: index + 1]
-        vars(earlier).update(vars(self), timeline=timeline, filters=Filters.of(timeline))
+        # These are the forecasts as they stood when that batch was the last.
+        earlier = copy(self)
+        earlier.timeline = self.timeline[: index + 1]
+        earlier.filters = Filters.of(earlier.timeline)
         earlier.series, earlier.noise = self.series[:, : index + 1], self.noise[:, : index + 1]
         earlier._fit()
         changed = earlier.distances[:, -1] > _CLEAR_SCORE
         self.series[self._each(changed), :index] += earlier.errors[self._each(changed), -1:]
-        # A distribution that has moved varies in other coordinates than before, so its errors are learned anew.
-        moved = changed & (self.widths > 1)
-        self.noise[moved, : index + 1] = np.inf
         if len(self.timeline.steps) - 1 - index <= MIN_BATCHES:
-            self.noise[moved, -1] = np.inf
+            self._unsettled |= changed & (self.widths > 1)
 
     @cached_property
     def scores(self) -> Array:
@@ -121,13 +126,16 @@ class Forecasts:
         scores = self.distances * np.where(self.widths[:, None] > 1, 1, np.sign(self.errors[self.starts]))
         several = self.widths > 1
         norms = scores[several]
+        # The 84th percentile lies one standard deviation above the median, and a norm is expected to be nearly 1.
         centre, upper = (quantile(norms[:, :-1], share)[:, None] for share in (0.5, 0.84))
         least_spread = (2 * self.widths[several, None]) ** -0.5
         scores[several] = (norms - np.maximum(centre, 0.9)) / np.maximum(upper - centre, least_spread)
+        scores[self._unsettled, -1] /= _UNSETTLED
         # A one-sided aspect is not unusual for being low, however low.
         scores[self.one_sided] = np.maximum(scores[self.one_sided], -_CUT_OFF)
         if self.timeline.peers.any():
             peers = scores[:, :-1][:, self.timeline.peers] * np.sign(scores[:, -1:])
+            # Only what goes beyond the least of those changes counts, in a unit that grows with their size.
             least = np.fmin.reduce(peers, axis=1)
             excess = np.maximum(np.abs(scores[:, -1]) - least, 0) / np.maximum(least / _CLEAR_SCORE, 1)
             scores[:, -1] = np.where(least > _CLEAR_SCORE, excess * np.sign(scores[:, -1]), scores[:, -1])
@@ -158,8 +166,8 @@ class Tails:
     @classmethod
     def fit(cls, past: Array, one_sided: Array) -> "Tails":
         """Fit the past scores. The few largest are left out as incidents if the others make them improbable."""
-        counted = ~np.isnan(past)
-        sizes = np.where(counted, np.abs(past), 0)
+        known = ~np.isnan(past)
+        sizes = np.where(known, np.abs(past), 0)
         degrees, scales = _DEGREES[:, None].astype(np.float32), _SCALES.astype(np.float32)
         constant = gammaln((degrees + 1) / 2) - gammaln(degrees / 2) - np.log(degrees**0.5 * scales)
         squares = np.minimum(sizes, 1e9).astype(np.float32)[..., None, None] ** 2
@@ -173,9 +181,9 @@ class Tails:
         place = past.shape[1] - most_incidents(past.shape[1])
         doubted = sizes > np.maximum(np.sort(sizes)[:, place - 1 : place], _CLEAR_SCORE)
         incidents, (rows, batches) = np.ones(past.shape), np.nonzero(doubted)
-        pvalues = _survival(posterior(counted & ~doubted)[rows], sizes[rows, batches, None])[:, 0]
+        pvalues = _survival(posterior(known & ~doubted)[rows], sizes[rows, batches, None])[:, 0]
         incidents[rows, batches] = np.where(pvalues < _INCIDENT_PVALUE, pvalues, 1)
-        return cls(posterior(counted & (incidents == 1)), np.where(one_sided, 1, 2), incidents)
+        return cls(posterior(known & (incidents == 1)), np.where(one_sided, 1, 2), incidents)
 
     def pvalues(self, scores: Array) -> Array:
         """Return the p-value of one score in each aspect. A score of NaN has 1."""

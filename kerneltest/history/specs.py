@@ -22,6 +22,8 @@ BATCH = "\0batch"
 TIME, PERIOD, PHASE = "\0time", "\0period", "\0phase"
 # These start the names of an id's text, of a flag for spaces around a value, and of a column that only a rule needs.
 SPELLING, PADDING, UNFOLLOWED = "\0spelling ", "\0padding ", "\0unfollowed "
+# This starts the name of a flag's or a number's text as it was written, such as YES or "unknown".
+WRITTEN = "\0written "
 
 
 class ColumnSpec(TypedDict):

@@ -18,7 +18,7 @@ from kerneltest.history.hashing import LABEL_BITS, label_hashes, text_hashes
 from kerneltest.history.pairs import dependences, thinned
 from kerneltest.history.periods import DAY
 from kerneltest.history.relations import broken_rows
-from kerneltest.history.specs import GAPS, PADDING, PHASE, ColumnSpec, data_columns, holds_dates, is_id
+from kerneltest.history.specs import GAPS, PADDING, PHASE, TIME, ColumnSpec, data_columns, holds_dates, is_id
 from kerneltest.history.tally import TIMED_ROWS, WHOLE_ROWS, Tally
 from kerneltest.history.texts import GARBLED, shapes_of, texts_of
 
@@ -412,5 +412,6 @@ def summarise(
     if PHASE in rows.columns and len(phases := rows[PHASE].values[~rows[PHASE].missing()]):
         summary["spans"] = [list(tally.span)]
         summary["copies"] = float(f"{tally.repeats[TIMED_ROWS].share(tally.rows):.4g}")
-        summary["phases"] = summarise_numbers(phases.astype(float).round(4))
+        time_of_day = _time_of_day(rows[TIME].values[~rows[TIME].missing()])
+        summary["phases"] = summarise_numbers(phases.astype(float).round(4)) | ColumnSummary(time_of_day=time_of_day)
     return summary

@@ -19,7 +19,8 @@ GARBLED = re.compile("[ÃÂ][\x80-\xbf]|â€|\ufffd")
 _CLASSES = str.maketrans(
     string.digits + string.ascii_uppercase + string.ascii_lowercase, "9" * 10 + "A" * 26 + "a" * 26
 )
-_RANGES = {"9": "0-9", "A": "A-Z", "a": "a-z", "é": r"\x80-\U0010ffff"}
+NOT_ASCII = r"\x80-\U0010ffff"
+_RANGES = {"9": "0-9", "A": "A-Z", "a": "a-z", "é": NOT_ASCII}
 
 
 def texts_of(rows: Rows, name: str) -> tuple[Sequence[str], Array]:

@@ -58,15 +58,27 @@ class _Times:
         )
 
 
+def _time_of_day_aspects(name: str, summaries: Sequence[ColumnSummary], counts: Array) -> Iterator[Aspect]:
+    """Yield the aspects for the share of times at midnight, and for their mean on the clock's face."""
+    time_of_day = np.array([summary.get("time_of_day", [0, 0, 0]) for summary in summaries])
+    yield share_aspect("values", (name,), "at midnight", time_of_day[:, 0], counts)
+    hours = np.where(counts > 0, np.arctan2(time_of_day[:, 2], time_of_day[:, 1]) * 12 / np.pi % 24, np.nan)
+    noise = variance_of_mean(1 - float(np.median(np.sum(time_of_day[:, 1:] ** 2, axis=1))), counts)
+    effect = min(float(np.linalg.norm(time_of_day[-1, 1:] - np.median(time_of_day[:-1, 1:], axis=0))), 1)
+    measures = {"mean hour": hours}
+    yield Aspect("values", (name,), time_of_day[:, 1:], noise, measures, floor=_TIME_OF_DAY_FLOOR, effect=effect)
+
+
 def _phase_aspects(batches: Sequence[Summary], name: str, every: str) -> Iterator[Aspect]:
     """Yield the aspects for when in their period the rows came, and for a load that stopped early or began late."""
-    times = _Times([batch.get("phases", ColumnSummary(n=0)) for batch in batches])
+    summaries = [batch.get("phases", ColumnSummary(n=0)) for batch in batches]
+    times = _Times(summaries)
     if np.count_nonzero(times.counts) < 4 or not times.counts[-1]:
         return
-    length, (unit, seconds) = (
-        PERIOD_SECONDS[every],
-        {"hour": ("minute", 60), "day": ("hour", HOUR)}.get(every, ("day", DAY)),
-    )
+    length = PERIOD_SECONDS[every]
+    unit, seconds = {"hour": ("minute", 60), "day": ("hour", HOUR)}.get(every, ("day", DAY))
+    if length > DAY:
+        yield from _time_of_day_aspects(name, summaries, times.counts)
     slack, suffix = HOUR / length * (every != "hour"), f" {unit} of the {every}"
     yield replace(times.distribution("freshness", name, slack, seconds / length, suffix), weight=WHOLE_BATCH_WEIGHT / 2)
     after_last = 1 - times.share_before(np.nan_to_num(times.greatest) + slack, True)
@@ -106,14 +118,7 @@ def _date_aspects(name: str, summaries: Sequence[ColumnSummary], starts: Array |
         name, times.least / DAY, times.greatest / DAY, median, max(spread / DAY, _DAYS_FLOOR), times.counts, suffix
     )
 
-    time_of_day = np.array([summary.get("time_of_day", [0, 0, 0]) for summary in summaries])
-    yield share_aspect("values", (name,), "at midnight", time_of_day[:, 0], times.counts)
-    hours = np.where(times.counts > 0, np.arctan2(time_of_day[:, 2], time_of_day[:, 1]) * 12 / np.pi % 24, np.nan)
-    noise = variance_of_mean(1 - float(np.median(np.sum(time_of_day[:, 1:] ** 2, axis=1))), times.counts)
-    effect = min(float(np.linalg.norm(time_of_day[-1, 1:] - np.median(time_of_day[:-1, 1:], axis=0))), 1)
-    yield Aspect(
-        "values", (name,), time_of_day[:, 1:], noise, {"mean hour": hours}, floor=_TIME_OF_DAY_FLOOR, effect=effect
-    )
+    yield from _time_of_day_aspects(name, summaries, times.counts)
 
 
 def time_aspects(

@@ -35,6 +35,14 @@ _FINITE_TIMES = (-2.105e11, 3.1e12)
 _ADVICE = "Fix it, leave the cell empty, leave the column out, or pass --as COL=category."
 
 
+class UnreadableValue(InputError):
+    """A value cannot be read like the others of its `column`."""
+
+    def __init__(self, message: str, column: str = "") -> None:
+        super().__init__(message)
+        self.column = column
+
+
 class _BadValue(Exception):
     """A value that cannot be read, at this index of its block. `shown` stands for it in the message, if given."""
 
@@ -87,7 +95,7 @@ class Converter:
                     continue
                 complaint = bad.complaint.replace("COL", stored)
                 where = f"{self.label}, column {quoted(stored)}, row {start + bad.index + 1}"
-                raise InputError(f"{where}: {quoted(bad.value_in(raw))} {complaint}") from None
+                raise UnreadableValue(f"{where}: {quoted(bad.value_in(raw))} {complaint}", name) from None
             columns[name] = Column(name, NUMBER if reading.as_seconds else reading.kind, values, reading.labels)
         return Rows(columns, np.arange(len(table)) + (start + self.offset))
 
@@ -134,7 +142,8 @@ def _parsed(values: pa.Array, reading: Reading) -> Array:
     strings = without_missing_words(as_strings(values))
     in_unit = f" in {reading.numbers.shown_unit}" if reading.numbers.shown_unit else ""
     complaint = f"is not a number{in_unit}, unlike the rest. {_ADVICE}"
-    return _all_read(reading.numbers.parse(strings), strings, complaint)
+    numbers = reading.numbers.parse(strings)
+    return numbers if reading.skip_words else _all_read(numbers, strings, complaint)
 
 
 def _numbers(values: pa.Array, reading: Reading) -> Array:

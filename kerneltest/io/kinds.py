@@ -60,6 +60,8 @@ class Reading:
     offsets: bool = False
     # Whether values that cannot be read are taken for labels, so that no value can make it fail.
     lenient: bool = False
+    # Whether words among numbers are taken for missing values.
+    skip_words: bool = False
     # For dates among labels: None for their standard spelling, AS_STORED, or what is to follow their seconds.
     time_suffix: str | None = None
     # Whether the values are true and false in any spelling, with words such as NA for missing.

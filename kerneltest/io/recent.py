@@ -22,7 +22,7 @@ Item = TypeVar("Item")
 
 # Times are rounded down to this many seconds, which leaves few distinct ones.
 HOUR = 3600
-# No zone's clock is this far ahead.
+# A local time may be ahead of UTC, but by less than this.
 _DAY = 86_400
 
 
@@ -41,7 +41,7 @@ def window_start(
 ) -> float:
     """Return the time before which no row is wanted, or -inf. The search goes back in ever longer steps.
 
-    `latest_before` gives a time that no row before its argument is later than, or -inf if there is no such row.
+    `latest_before` gives the time of the last row before a bound, or an upper limit of it, or -inf if there is none.
     `times_in` gives the rows' times between two bounds. Rows from the future are faults, and fill no period.
     """
     edge, step, times = min(recent.until, time.time() + _DAY), (recent.periods + 1) * recent.seconds, np.empty(0)

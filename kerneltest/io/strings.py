@@ -24,7 +24,9 @@ def matches(strings: pa.Array, pattern: str) -> Array:
 
 
 def without_words(strings: pa.Array, words: tuple[str, ...]) -> pa.Array:
-    """Return the strings with these words made missing."""
+    """Return the strings with these words made missing. Only MISSING_WORDS count in any letter case."""
+    if words == MISSING_WORDS:
+        return without_missing_words(strings)
     return pc.if_else(pc.is_in(strings, pa.array(words)), None, strings) if words else strings
 
 

@@ -157,3 +157,30 @@ def test_any_name_or_label_survives_the_spelling(texts):
 def test_a_rule_that_cannot_be_checked_is_refused(rule, words):
     with pytest.raises(InputError, match=words):
         drift(TODAY, expect=rule)
+
+
+def test_what_only_happens_to_hold_is_no_rule(rng):
+    """A temperature that falls towards zero, and a number that is mostly well below another."""
+    days = (HISTORY["at"] - HISTORY["at"].min()).dt.days
+    noise = rng.uniform(-1, 1, (2, len(HISTORY))) ** 3
+    table = HISTORY.assign(degrees=24 - days / 2 + 3 * noise[0], quiet=HISTORY.amount * (0.6 + 0.2 * noise[1]))
+    assert not {"range(degrees, min=0)", "ordered(quiet, amount)"} & set(baseline(table, "at").rules)
+
+
+def test_rounding_breaks_a_rule(usual):
+    assert "has_fractions(amount)" in broken(drift(usual, TODAY.round({"amount": 0}), alpha=0.001))
+
+
+def test_one_bound_is_switched_off_and_the_others_stay(usual):
+    assert "range(items, min=0)" in broken(drift(usual, with_few(TODAY, "items", -1), allow="range(items, max=5)"))
+
+
+@pytest.mark.parametrize("rule", ["values(gift, YES, NO)", "values(gift, true, false)", 'pattern(gift, "YES|NO")'])
+def test_a_flag_obeys_a_rule_as_it_is_written(rule):
+    table = TABLE.assign(gift=np.where(TABLE["items"] > 3, "YES", "NO"))
+    assert not drift(table, batch="at", expect=rule).reject
+    assert broken(drift(table, batch="at", expect="values(gift, NO)"))["values(gift, NO)"]["examples"] == ["YES"]
+
+
+def test_a_last_day_is_meant_to_its_end():
+    assert [drift(TODAY, expect=f"range(at, max=2024-02-0{day})").reject for day in (8, 9)] == [True, False]

@@ -1,5 +1,7 @@
 """A gate from day to day: the calendar, reruns, meant changes and updates."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -159,3 +161,42 @@ def test_no_figure_comes_from_a_storage_cut_off(usual):
     (repeats,) = (own for own in found if own["changed"] and own["kind"] == "repeats")
     assert "1.11 fills 33" in repeats["summary"] and "expected under" in repeats["summary"]
     assert "value" not in repeats["reference"]
+
+
+def test_a_word_among_numbers_fails_its_own_day_and_no_other(write):
+    words = TABLE["items"].astype(str).mask(TABLE.index == TODAY.index[5], "unknown").mask(TABLE.index % 50 == 0, "NA")
+    judge = partial(drift, write(TABLE.assign(items=words)), batch="at")
+    assert first(judge(at="2024-02-09")).startswith("rule: not a number in 1 row (unknown)")
+    assert not any(judge(at=at).reject for at in ("2024-02-08", "2024-02-10"))
+    assert not judge(at="2024-02-09", allow="numeric(items)").reject
+
+
+def test_rows_without_a_time_break_a_stated_rule():
+    table = TABLE.assign(at=TABLE["at"].mask(TABLE.index % 1000 == 1))
+    assert not drift(table, batch="at").reject
+    assert "missing in 13 rows" in first(drift(table, batch="at", expect="not_null(at)"))
+
+
+def test_a_column_that_gets_its_first_values_is_only_a_note(rng):
+    table = TABLE.assign(score=np.where(DATES >= "02-09", rng.random(len(TABLE)), np.nan))
+    results = [drift(table, batch="at", at=f"2024-02-{day:02}") for day in range(9, 17)]
+    assert (
+        not any(result.reject for result in results)
+        and "no earlier batch has a value: score" in results[0].warnings[-1]
+    )
+
+
+def test_an_accepted_change_is_still_guarded(usual):
+    def scaled(rows, factor):
+        return rows.assign(amount=factor * rows.amount, shop=rows.shop.replace("north", "North"))
+
+    accepted, monday = baseline(scaled(TODAY, 1.6), extend=usual, accept=True), TABLE[DATES == "02-12"]
+    assert drift(accepted, scaled(monday, 1.6**2)).reject
+    assert "(north)" in first(drift(accepted, monday.assign(amount=1.6 * monday.amount), alpha=0.001))
+    assert not drift(usual, TODAY.drop(columns="refund"), accepted="2024-02-09").reject
+
+
+def test_weekly_batches_follow_the_time_of_day():
+    table = stored.orders(140, 30)
+    cut = table.assign(at=table["at"].mask(table["at"] >= "2024-05-13", table["at"].dt.normalize()))
+    assert [drift(own, batch="at", every="week").reject for own in (table, cut)] == [False, True]

@@ -14,7 +14,7 @@ from kerneltest.data.dataset import Dataset
 from kerneltest.data.streams import splitmix
 from kerneltest.history.hashing import text_hashes
 from kerneltest.history.relations import conflicts
-from kerneltest.history.specs import SPELLING, column_of
+from kerneltest.history.specs import SPELLING, WRITTEN, column_of
 from kerneltest.history.summary import Summary
 from kerneltest.history.texts import texts_of
 
@@ -35,6 +35,8 @@ class Batch:
     summary: Summary | None = None
     # This counts the rows in each period, by the period's name. The rows that have no time are under "".
     periods: Mapping[str, int] = field(default_factory=dict)
+    # This counts the table's rows that belong to no batch, under the column in which they have no value.
+    unassigned: Mapping[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,7 @@ class Rule:
 
     def examples(self, rows: Rows) -> list[str]:
         """Return what to show of each of these rows, which broke the rule."""
-        columns = (texts_of(rows, name) for name in self.columns)
+        columns = (texts_of(rows, WRITTEN + name if WRITTEN + name in rows.columns else name) for name in self.columns)
         return [" / ".join(cells) for cells in zip(*([texts[code] for code in codes] for texts, codes in columns))]
 
 

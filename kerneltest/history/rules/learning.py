@@ -12,11 +12,20 @@ import numpy as np
 from scipy.special import bdtrc
 
 from kerneltest.data.columns import CATEGORY, NUMBER, Array
+from kerneltest.history.forecast import quantile
 from kerneltest.history.hashing import LABEL_BITS
 from kerneltest.history.labels import label_counts
 from kerneltest.history.relations import ORDERED
 from kerneltest.history.rules.base import Rule, Violations
-from kerneltest.history.rules.of_batches import MISSED_ROWS, InPeriod, NewKeys, Present, RegularLabel, shared_keys
+from kerneltest.history.rules.of_batches import (
+    MISSED_ROWS,
+    HasFractions,
+    InPeriod,
+    NewKeys,
+    Present,
+    RegularLabel,
+    shared_keys,
+)
 from kerneltest.history.rules.of_rows import (
     Determines,
     NoDuplicates,
@@ -33,7 +42,7 @@ from kerneltest.history.rules.of_rows import (
 from kerneltest.history.specs import ColumnSpec, is_id
 from kerneltest.history.summary import ColumnSummary, Summary, field_of, weighted_values
 from kerneltest.history.tally import HASHED_ROWS
-from kerneltest.history.texts import pattern_of_characters, pattern_of_shapes
+from kerneltest.history.texts import NOT_ASCII, pattern_of_characters, pattern_of_shapes
 from kerneltest.history.timeline import most_incidents
 from kerneltest.inference.evidence import SMALLEST_P
 from kerneltest.settings import MIN_BATCHES
@@ -44,6 +53,9 @@ _INCIDENT_ROWS = 3
 _FIRST_BATCHES = 7
 # An extreme is taken for a bound if this share of the batches reach it exactly.
 _REACHED_SHARE = 0.5
+# Extremes roam if their interquartile range is this share of a batch's range. A bound is within their reach if it lies
+# under this many such ranges from their median, which is four standard deviations.
+_ROAMING_SHARE, _WITHIN_REACH = 0.25, 3
 # A rule's text lists at most this many labels, and a pattern at most this many shapes.
 _LISTED_LABELS, _LISTED_SHAPES = 12, 4
 
@@ -66,6 +78,15 @@ class LearnedRule:
             return 1.0
         share = found.checked / (found.checked + self.checked)
         return max(float(bdtrc(found.count - 1, found.count + self.exceptions, share)), SMALLEST_P)
+
+
+def _wanders_near(bound: float, ends: Array, spread: float) -> bool:
+    """Whether the batches' extremes roam so widely that they may well pass the bound, as temperatures pass zero.
+
+    `spread` is a batch's usual range. The extremes at a true limit vary by a small part of that.
+    """
+    low, middle, high = (float(quantile(ends, share)) for share in (0.25, 0.5, 0.75))
+    return middle != bound and high - low > max(_ROAMING_SHARE * spread, abs(middle - bound) / _WITHIN_REACH)
 
 
 @dataclass(frozen=True)
@@ -102,9 +123,17 @@ class _Learner:
         first = np.argmax(seen, axis=0)
         late = ~burst & ~meant & ((first >= np.argmax(seen.any(axis=1)) + _FIRST_BATCHES) | (seen.sum(axis=0) == 1))
         exceptions = np.minimum(np.bincount(first[late], minlength=len(counts)), _INCIDENT_ROWS - 1)
-        return ~burst, counts[:, burst].sum(axis=1) + exceptions
+        return ~burst & ~self.retired(counts), counts[:, burst].sum(axis=1) + exceptions
+
+    def retired(self, counts: Array) -> Array:
+        """Return which items were common until an accepted batch, and have not been seen since, as after a renaming."""
+        retired = np.zeros(counts.shape[1], bool)
+        for index in np.flatnonzero(self.accepted & counts.any(axis=1)).tolist():
+            retired |= (quantile(counts[:index].T, 0.1) >= MISSED_ROWS) & ~counts[index:].any(axis=0)
+        return retired
 
     def of_whole_rows(self) -> list[LearnedRule]:
+        """Return the rule that no row comes twice, if need be counting only rows that are equal in their times too."""
         checked = np.minimum(field_of(self.batches, "rows"), HASHED_ROWS)
         untimed = self.held(NoDuplicates((), timed=False), field_of(self.batches, "duplicates") * checked, checked)
         if untimed and not untimed[0].exceptions:
@@ -113,10 +142,16 @@ class _Learner:
 
     def of_number(self, name: str, spec: ColumnSpec, summaries: Sequence[ColumnSummary]) -> Iterator[LearnedRule]:
         counts = field_of(summaries, "n")
-        yield from self.held(Whole((name,)), field_of(summaries, "fractions"), counts)
+        fractions = field_of(summaries, "fractions")
+        yield from self.held(Whole((name,)), fractions, counts)
+        share = float(quantile(np.where(counts > 0, fractions / np.maximum(counts, 1), np.nan), 0.1))
+        if share * np.median(counts) >= MISSED_ROWS:
+            missed = np.where(fractions > 0, 0, share * counts + 0 * fractions)
+            yield from self.held(HasFractions((name,), share), missed, counts)
         if "origin" in spec or not counts.any():
             return
         rows = field_of(self.batches, "rows") * (counts > 0)
+        spread = float(np.nanmedian(field_of(summaries, "greatest") - field_of(summaries, "least")))
         for key, side in (("least", -1), ("greatest", 1)):
             ends = field_of(summaries, key)
             distinct, reached = np.unique(ends[counts > 0], return_counts=True)
@@ -124,7 +159,7 @@ class _Learner:
             # A column's sign is a rule of its own, since a bound is more often passed without a fault.
             for bound in sorted({0.0, float(distinct[np.argmax(reached)]) if is_bound else 0.0}):
                 beyond = np.flatnonzero(side * ends > side * bound)
-                if len(beyond) > most_incidents(len(ends)):
+                if len(beyond) > most_incidents(len(ends)) or _wanders_near(bound, ends[counts > 0], spread):
                     continue
                 values, weights = weighted_values([summaries[index] for index in beyond.tolist()])
                 violations = np.zeros(len(ends))
@@ -145,14 +180,21 @@ class _Learner:
         labels = tuple(sorted(names[label] for label in allowed)) if listed else ()
         learned = self.held(Values((name,), labels, allowed), violations, totals)
 
+        return learned + self.of_regular_labels(name, counts, hashes, names)
+
+    def of_regular_labels(self, name: str, counts: Array, hashes: Array, names: Mapping[int, str]) -> list[LearnedRule]:
+        """Return the rule that some labels are in every batch. `counts` is batches by the labels of these `hashes`."""
+        totals = counts.sum(axis=1)
         known = counts[totals > 0]
+        # The candidates are in nearly every batch, and in every accepted one.
         common = np.flatnonzero((known == 0).sum(axis=0) <= most_incidents(len(known)))
         common = common[(counts[self.accepted & (totals > 0)][:, common] > 0).all(axis=0)]
         shares = np.quantile(known[:, common] / known.sum(axis=1, keepdims=True), 0.1, axis=0)
         low, high = np.quantile(known[:, common], [0.1, 0.9], axis=0)
-        fixed = np.where(low == high, low, 0)
         # A count that never varies is a promise only in a panel, where that goes for most of the rows.
-        fixed *= 2 * fixed.sum() > np.median(known.sum(axis=1))
+        is_panel = 2 * low[low == high].sum() > np.median(known.sum(axis=1))
+        fixed = np.where((low == high) & is_panel, low, 0)
+        # A batch that lacks a label has missed the rows that were expected of it, unless those were too few to tell.
         expected = np.where(fixed > 0, fixed, shares * totals[:, None])
         missed = expected * (counts[:, common] == 0) * ((fixed > 0) | (expected >= MISSED_ROWS))
         regular = (fixed > 0) | (shares * np.median(totals[totals > 0]) >= MISSED_ROWS)
@@ -161,11 +203,11 @@ class _Learner:
             figures = zip(hashes[common][kept].tolist(), shares[kept].tolist(), fixed[kept].tolist())
             rule = Present((name,), tuple(RegularLabel(key, names.get(key, ""), *rest) for key, *rest in figures))
             if kept.any() and len(hashes) > 1 and (present := self.held(rule, missed[:, kept].sum(axis=1), totals)):
-                return learned + present
-        return learned
+                return present
+        return []
 
-    def of_shapes(self, name: str, summaries: Sequence[ColumnSummary]) -> list[LearnedRule]:
-        """Return the rule that a column's texts have a few shapes, or failing that, a few kinds of character."""
+    def of_shapes(self, name: str, spec: ColumnSpec, summaries: Sequence[ColumnSummary]) -> list[LearnedRule]:
+        """Return the rule that a column's texts have a few shapes, or for ids, at least a few kinds of character."""
         spelt = np.nan_to_num(field_of(summaries, "spelt"))
         for key, pattern_of in (("shapes", pattern_of_shapes), ("characters", pattern_of_characters)):
             tallies: list[Mapping[str, int]] = [summary.get(key, {}) for summary in summaries]  # type: ignore[misc]
@@ -173,7 +215,7 @@ class _Learner:
             members, violations = self.closed_set(np.array([[tally.get(i, 0) for i in items] for tally in tallies]))
             # A batch that has no such counts had too many shapes to store.
             violations = np.where([bool(tally) for tally in tallies], violations, spelt)
-            if members.any() and (key != "shapes" or members.sum() <= _LISTED_SHAPES):
+            if members.any() and (members.sum() <= _LISTED_SHAPES if key == "shapes" else is_id(spec)):
                 rule = Pattern((name,), pattern_of(np.array(items, object)[members]))
                 if learned := self.held(rule, violations, spelt):
                     return learned
@@ -206,9 +248,10 @@ class _Learner:
             yield from self.of_keys(name, summaries)
         # A closed set of labels or a pattern already rules out garbled ones.
         closed = any(isinstance(learned.rule, Values) for learned in of_labels)
-        patterns = [] if closed else self.of_shapes(name, summaries)
+        patterns = [] if closed else self.of_shapes(name, spec, summaries)
         yield from patterns
-        if not closed and not any(str(learned.rule).count("\\x80") == 0 for learned in patterns):
+        only_ascii = any(NOT_ASCII not in str(learned.rule) for learned in patterns)
+        if not (closed or only_ascii):
             yield from self.held(WellEncoded((name,)), field_of(summaries, "garbled"), field_of(summaries, "spelt"))
         yield from self.held(Trimmed((name,)), field_of(summaries, "padded"), field_of(self.batches, "sampled"))
 
@@ -224,6 +267,7 @@ class _Learner:
         # A batch of file format 1 does not say how it came.
         rows = field_of(self.batches, "rows") * ["spans" in batch for batch in self.batches]
         pieces = np.array([len(batch.get("spans", ())) > 1 for batch in self.batches])
+        # A batch that came in pieces counts as an incident.
         return self.held(InPeriod((column,), self.batches[0]["name"]), _INCIDENT_ROWS * pieces, rows)
 
 

@@ -46,10 +46,10 @@ class Present(Rule):
     name, kind = "present", "labels"
 
     def words(self) -> str:
-        return f"every batch has the same {counted(len(self.labels), 'label')} of {self.columns[0]}"
+        return f"no batch lacks any of {counted(len(self.labels), 'regular label')} of {self.columns[0]}"
 
     def breach(self, count: str) -> str:
-        return f"a label has vanished, with some {count}"
+        return f"no sign of a label that should fill some {count}"
 
     def violations(self, scans: Sequence[Any], batch: Batch) -> Violations:
         summary = _column(batch, self.columns[0])
@@ -64,6 +64,24 @@ class Present(Rule):
         names = [label.name for label in sorted(missed, key=lambda label: -missed[label]) if label.name]
         count = round(sum(missed.values()))
         return Violations(count, summary["n"] + count, examples=names[:EXAMPLES])
+
+
+@dataclass(frozen=True)
+class HasFractions(Rule):
+    """Some of a batch's numbers are not whole. A violation is a row that should have had a fraction."""
+
+    # At least this share of the values have one, in nine of ten batches.
+    share: float = 0.0
+
+    name, kind, sentence = "has_fractions", "values", "not every {} of a batch is a whole number"
+
+    def breach(self, count: str) -> str:
+        return f"only whole numbers, where some {count} should have had a fraction"
+
+    def violations(self, scans: Sequence[Any], batch: Batch) -> Violations:
+        summary = _column(batch, self.columns[0])
+        missed = 0 if summary.get("fractions") else round(self.share * summary["n"])
+        return Violations(missed * (missed >= MISSED_ROWS), summary["n"])
 
 
 def shared_keys(sketch: Sequence[int], other: Sequence[int]) -> int:

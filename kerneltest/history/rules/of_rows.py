@@ -3,14 +3,14 @@
 import math
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from kerneltest.data.columns import DATE, Array, Column, Rows
 from kerneltest.history.hashing import label_hashes
-from kerneltest.history.rules.base import KeyRule, RowRule, exact_keys, quoted_if_needed, row_names
-from kerneltest.history.specs import PADDING, TIME, column_of, data_columns
+from kerneltest.history.rules.base import Batch, KeyRule, RowRule, Violations, exact_keys, quoted_if_needed, row_names
+from kerneltest.history.specs import PADDING, TIME, WRITTEN, column_of, data_columns
 from kerneltest.history.texts import GARBLED, texts_of
 from kerneltest.support.errors import InputError, listing, quoted
 
@@ -23,9 +23,10 @@ def _numeric(rows: Rows, name: str, rule: RowRule) -> Array:
 
 
 def _texts_where(rows: Rows, name: str, wrong: Callable[[str], object]) -> Array:
-    """Return a mask of the rows whose text is present and wrong."""
+    """Return a mask of the rows whose text is present and wrong, both as it is read and as it was written."""
     texts, codes = texts_of(rows, name)
-    return np.fromiter((bool(text and wrong(text)) for text in texts), bool, len(texts))[codes]
+    mask = np.fromiter((bool(text and wrong(text)) for text in texts), bool, len(texts))[codes]
+    return mask & _texts_where(rows, WRITTEN + name, wrong) if WRITTEN + name in rows.columns else mask
 
 
 def _present(rows: Rows, names: Sequence[str]) -> Array:
@@ -37,6 +38,10 @@ class NotNull(RowRule):
 
     def broken(self, rows: Rows) -> Array:
         return column_of(rows, self.columns[0]).missing()
+
+    def violations(self, scans: Sequence[Violations], batch: Batch) -> Violations:
+        found, unassigned = super().violations(scans, batch), batch.unassigned.get(self.columns[0], 0)
+        return replace(found, count=found.count + unassigned, checked=found.checked + unassigned)
 
     def breach(self, count: str) -> str:
         return f"missing in {count}"
@@ -56,7 +61,7 @@ class Range(RowRule):
 
     @property
     def family(self) -> str:
-        return "sign" if self.low == 0 else self.name
+        return "sign" if 0 in (self.low, self.high) else self.name
 
     def _bounds(self) -> dict[str, str]:
         shown = Column("", DATE, np.empty(0)).shown if self.dated else lambda bound: repr(bound).removesuffix(".0")
@@ -84,6 +89,18 @@ class Range(RowRule):
     def _sides(self) -> list[tuple[float, int]]:
         """Return each bound, with the direction in which it is widened. A whole number is exact in any precision."""
         return [(bound, side if bound % 1 else 0) for bound, side in ((self.low, -1), (self.high, 1))]
+
+
+class Numeric(RowRule):
+    """A column of numbers holds no words. It is checked only where the table is known to have some."""
+
+    name, kind, sentence = "numeric", "schema", "{} holds no words"
+
+    def broken(self, rows: Rows) -> Array:
+        return rows[self.columns[0]].missing() & ~rows[WRITTEN + self.columns[0]].missing()
+
+    def breach(self, count: str) -> str:
+        return f"not a number in {count}"
 
 
 class Whole(RowRule):

@@ -4,14 +4,15 @@ import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from kerneltest.history.rules.base import Rule, quoted_if_needed
-from kerneltest.history.rules.of_batches import InPeriod, NewKeys, Present
+from kerneltest.history.rules.of_batches import HasFractions, InPeriod, NewKeys, Present
 from kerneltest.history.rules.of_rows import (
     Determines,
     NoDuplicates,
     NotNull,
+    Numeric,
     Ordered,
     Pattern,
     Range,
@@ -37,7 +38,7 @@ _STATED: dict[type[Rule], tuple[int | None, str]] = {
     Ordered: (2, "ordered(start, end)"),
     Determines: (2, "determines(product, department)"),
 }
-_LEARNED_ONLY: list[type[Rule]] = [Present, NewKeys, InPeriod]
+_LEARNED_ONLY: list[type[Rule]] = [Present, HasFractions, NewKeys, InPeriod, Numeric]
 _BY_NAME = {kind.name: kind for kind in [*_STATED, *_LEARNED_ONLY]}
 # This has, by each rule's name, the kind of sub-test that looks for the same faults.
 KINDS = {name: kind.kind for name, kind in _BY_NAME.items()}
@@ -66,6 +67,8 @@ def _range(columns: tuple[str, ...], arguments: Sequence[str]) -> Range:
         key, value = (part.strip(" \"'") for part in argument.split("="))
         if re.match(r"\d{4}-\d\d-\d\d", value):
             time, dated = datetime.fromisoformat(value), True
+            # The last day is meant to its end.
+            time += timedelta(days=1, microseconds=-1) * (key.lower() == "max" and len(value) == len("2024-12-31"))
             value = str(time.replace(tzinfo=time.tzinfo or UTC).timestamp())
         bounds[key.lower()] = float(value)
     rule = Range(columns, bounds.pop("min", -math.inf), bounds.pop("max", math.inf), dated)
@@ -83,11 +86,17 @@ def parse_rule(text: str) -> Rule:
     columns = tuple(arguments[:count])
     rest = arguments[len(columns) :]
     try:
-        if len(columns) < (1 if count is None else count) or bool(rest) != (kind in (Range, Values, Pattern)):
+        if len(columns) < (1 if count is None else count):
             raise ValueError
-        if kind is Pattern:
+        if kind is Range:
+            return _range(columns, rest)
+        if kind is Pattern and rest:
             return Pattern(columns, re.compile(",".join(rest)).pattern)
-        return _range(columns, rest) if kind is Range else Values(columns, tuple(rest)) if rest else kind(columns)
+        if kind is Values and rest:
+            return Values(columns, tuple(rest))
+        if rest or kind in (Pattern, Values):
+            raise ValueError
+        return kind(columns)
     except re.error as error:
         raise InputError(f"the pattern in {quoted(text)} is no regular expression: {error}.") from None
     except ValueError:
@@ -105,17 +114,21 @@ class Allowance:
 
     name: str
     columns: tuple[str, ...]
+    # A column may have several ranges. If bounds such as "min=0" are given, it stands only for the ranges of those.
+    bounds: tuple[str, ...] = ()
 
     @classmethod
     def parse(cls, text: str) -> "Allowance":
         kind, arguments = _split(text)
-        return cls(kind.name, tuple(arguments[: _STATED[kind][0] if kind in _STATED else 1]))
+        bounds = parse_rule(text).arguments() if kind is Range and arguments[1:] else []
+        return cls(kind.name, tuple(arguments[: _STATED[kind][0] if kind in _STATED else 1]), tuple(bounds))
 
     def __str__(self) -> str:
-        return f"{self.name}({', '.join(map(quoted_if_needed, self.columns))})"
+        return f"{self.name}({', '.join([*map(quoted_if_needed, self.columns), *self.bounds])})"
 
     def with_columns(self, spelling: Callable[[str], str]) -> "Allowance":
-        return Allowance(self.name, tuple(map(spelling, self.columns)))
+        return replace(self, columns=tuple(map(spelling, self.columns)))
 
-    def covers(self, name: str, columns: Sequence[str]) -> bool:
-        return name == self.name and self.columns in ((), tuple(columns))
+    def covers(self, name: str, columns: Sequence[str], arguments: Sequence[str] = ()) -> bool:
+        same_bounds = not self.bounds or set(arguments) <= set(self.bounds)
+        return name == self.name and self.columns in ((), tuple(columns)) and same_bounds

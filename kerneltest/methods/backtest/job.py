@@ -13,5 +13,5 @@ from kerneltest.methods.job import BaseJob
 
 class Job(BaseJob):
     def run(self, sources: Sequence[Source], mapper: Mapper | None) -> Backtest:
-        history = load_new(sources[0], self.request, mapper, check_rules=True)
-        return backtest(history, stated_rules(history.baseline, sources[0])[0], self.request)
+        history = load_new(sources[0], self.request, mapper, to_judge=True)
+        return backtest(history, [*stated_rules(history.baseline, sources[0])[0], *history.numeric_rules], self.request)

@@ -52,4 +52,6 @@ def panels(results: Backtest) -> Iterator[Panel]:
     worst = sorted(alarms, key=lambda index: results[index].pvalue)[:DRAWN_FINDINGS]
     for index in sorted(worst):
         result = results[index]
-        yield from islice(measure_panels(result, result.picture, f"{result.batch}, "), 1)
+        # A broken rule has no measure to draw.
+        if any(subtest["changed"] for subtest, _ in result.picture.measures):
+            yield from islice(measure_panels(result, result.picture, f"{result.batch}, "), 1)

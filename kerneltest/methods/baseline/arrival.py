@@ -20,7 +20,7 @@ from kerneltest.io.kinds import EMPTY, PRESENCE, Reading
 from kerneltest.io.source import EmptyTable, Source
 from kerneltest.io.survey import Survey
 from kerneltest.methods.baseline import HistorySettings
-from kerneltest.methods.baseline.cutting import by_position, cut_by_time, times_in
+from kerneltest.methods.baseline.cutting import as_one_batch, cut_by_time, times_in
 from kerneltest.methods.baseline.judge import Arrival
 from kerneltest.methods.baseline.matching import (
     chosen_columns,
@@ -116,8 +116,7 @@ def load_arrival(
     ignored = [batch, *Source("", schema["added"]).named(variables.get("ignore", ()))]
     schema["added"] = [name for name in schema["added"] if name not in ignored]
 
-    # With no ends between batches, every row is in batch 0.
-    data = with_note_on_added(data, schema["added"]).changed(partial(by_position, np.empty(0)))
+    data = as_one_batch(with_note_on_added(data, schema["added"]))
     (tally,) = tallies(data, {0: data.n}, baseline.keys)
     new = Batch(data, baseline.summary_of(name, tally), periods)
     intact = len(readings) + sum(_tells_rows_apart(data, whole, name) for name in uncompared)

@@ -44,9 +44,14 @@ def _numbered(rows: Rows, numbers: Array) -> Rows:
     return Rows(rows.columns | {BATCH: Column(BATCH, CLUSTER, numbers)}, rows.position)
 
 
-def by_position(ends: Array, rows: Rows) -> Rows:
+def _by_position(ends: Array, rows: Rows) -> Rows:
     """Number the rows' batches by position in the table. Each batch ends before its entry in `ends`."""
     return _numbered(rows, np.searchsorted(ends, rows.position, "right"))
+
+
+def as_one_batch(data: Dataset) -> Dataset:
+    """Return the dataset with every row in batch 0."""
+    return data.changed(partial(_by_position, np.empty(0)))
 
 
 def _by_label(batch_numbers: Array, rows: Rows) -> Rows:
@@ -194,5 +199,5 @@ def cut_by_file(survey: Survey, readings: Readings) -> tuple[Dataset, NameOf]:
     names = [PurePath(path).name for path in paths]
     if len(set(names)) < len(names):
         names = paths
-    data = survey.dataset(readings, []).changed(partial(by_position, np.cumsum([rows for _, rows in parts])))
+    data = survey.dataset(readings, []).changed(partial(_by_position, np.cumsum([rows for _, rows in parts])))
     return data, names.__getitem__

@@ -159,7 +159,7 @@ class BatchView(drift.View):
             if subtest["changed"] or subject not in seen:
                 shown.append(subtest)
             seen.add(subject)
-        measures = drift.column_table(self.result, shown, "Expected → this batch") if shown else ()
+        measures = drift.column_table(self.result, shown, "This batch") if shown else ()
         yield OnPages([*_broken_rules(subtests), *measures])
 
     def panels(self) -> Iterable[Panel]:

@@ -95,6 +95,7 @@ def freshness(baseline: Baseline, batch: Summary, due: str, complete: bool) -> F
         missing = f"{counted(len(runs[0]), every)} before {name}: {listing(runs[0], 3)}"
         if not complete:
             notes.append(f"The baseline lacks {missing}.")
+        # With --at, each missing period has failed its own run. Gaps that come often are no finding either.
         elif due or len(gaps(names, every, baseline.timezone, names)) > most_incidents(len(names)):
             notes.append(f"There are no rows for {missing}.")
         else:

@@ -12,6 +12,7 @@ from kerneltest.data.dataset import Dataset
 from kerneltest.history.baseline import Baseline
 from kerneltest.history.rules.base import Batch, Rule
 from kerneltest.history.specs import GAPS
+from kerneltest.history.summary import Summary
 from kerneltest.history.timeline import Timeline
 from kerneltest.inference.evidence import AnyOf, Evidence, no_evidence
 from kerneltest.methods.baseline.details import PAST_BATCHES, Finding, HistoryDetails, HistoryPicture
@@ -24,7 +25,7 @@ from kerneltest.methods.drift.details import DRAWN_FINDINGS, Schema, schema_desc
 from kerneltest.methods.outcome import conclude
 from kerneltest.result import Result
 from kerneltest.settings import NullSettings
-from kerneltest.support.errors import InputError
+from kerneltest.support.errors import InputError, listing
 
 
 def same_schema() -> Schema:
@@ -40,14 +41,20 @@ class Arrival:
     due: str = ""
     # Whether the batch is known to come next after the history's last, as it is when both come from one table.
     follows: bool = False
-    # Whether periods without rows just before it are a finding.
-    needs_every_period: bool = False
+    # Whether the history has every earlier batch that has rows, so that a gap before this one is a fault of the table.
+    complete: bool = False
     # Whether the user has said that its changes are meant, so that only their own rules are checked.
     accepted: bool = False
     # These are the user's own rules.
     stated: Sequence[Rule] = ()
     schema: Schema = field(default_factory=same_schema)
     notes: Sequence[str] = ()
+
+
+def _notes_on_first_values(baseline: Baseline, batch: Summary) -> list[str]:
+    filled = (name for name, column in batch["columns"].items() if column["n"])
+    new = [name for name in filled if not any(past["columns"][name]["n"] for past in baseline.batches)]
+    return [f"Not compared, as no earlier batch has a value: {listing(new)}."] if new else []
 
 
 def _findings(
@@ -58,9 +65,8 @@ def _findings(
     if not (batch and batch.summary):
         fresh = of_empty_batch(baseline, arrival.due)
         return baseline, fresh.findings, [], fresh.notes
-    fresh = freshness(baseline, batch.summary, arrival.due, arrival.needs_every_period)
+    fresh = freshness(baseline, batch.summary, arrival.due, arrival.complete)
     baseline, names = fresh.baseline, [past["name"] for past in fresh.baseline.batches]
-    findings = [Finding.certain("schema", change) for change in schema_descriptions(arrival.schema)] + fresh.findings
     timeline = None
     if fresh.placed:
         timeline = Timeline.dated([*names, batch.summary["name"]], str(baseline.every))
@@ -69,12 +75,19 @@ def _findings(
     peers = np.flatnonzero(timeline.peers) if timeline else np.empty(0, int)
     if arrival.accepted:
         of_rules, checked = rule_findings(replace(baseline, batches=[]), batch, arrival.stated, peers, skip)
-        return baseline, findings + of_rules, checked, ["This batch's changes are accepted, so it was not compared."]
+        return (
+            baseline,
+            fresh.findings + of_rules,
+            checked,
+            ["This batch's changes are accepted, so it was not compared."],
+        )
     of_rules, checked = rule_findings(baseline, batch, arrival.stated, peers, skip)
     of_measures = measure_findings(baseline, batch.summary, timeline, skip, level)
     if not (of_measures or checked):
         raise InputError("no sub-test is left for these columns. Leave out --skip or --ignore.")
-    return baseline, [*findings, *of_rules, *of_measures], checked, fresh.notes
+    of_schema = [Finding.certain("schema", change) for change in schema_descriptions(arrival.schema)]
+    notes = [*fresh.notes, *_notes_on_first_values(baseline, batch.summary)]
+    return baseline, [*of_schema, *fresh.findings, *of_rules, *of_measures], checked, notes
 
 
 def evidence_of(findings: Sequence[Finding]) -> Evidence:

@@ -17,6 +17,8 @@ from kerneltest.history.labels import regular_labels
 from kerneltest.history.naming import named_batches
 from kerneltest.history.pairs import related_pairs
 from kerneltest.history.relations import exact_relations
+from kerneltest.history.rules.base import Rule
+from kerneltest.history.rules.of_rows import Numeric
 from kerneltest.history.specs import FOLLOWS_THE_BATCH, GAPS, ColumnSpec, holds_dates
 from kerneltest.history.tally import Tally, batch_sizes, tallies
 from kerneltest.history.upkeep import admitted, extended, with_accepted, without
@@ -40,6 +42,13 @@ class History:
     name_of: Callable[[int], str]
     # The baseline gives the columns and the way of cutting. It already has batches only if it is being extended.
     baseline: Baseline
+    # These columns of numbers hold some words, which are read as missing.
+    with_words: Sequence[str] = ()
+
+    @property
+    def numeric_rules(self) -> list[Rule]:
+        """The rules that make such words a finding in their own batch."""
+        return [Numeric((name,)) for name in self.with_words if not self.baseline.allows(Numeric.name, [name])]
 
     def named(self, texts: Sequence[str], sizes: Mapping[int, int]) -> list[str]:
         """Return the names of those of the batches in `sizes` that the texts of --exclude or --accepted name."""

@@ -3,9 +3,10 @@
 A baseline follows some columns, and records each one's kind in a `ColumnSpec`. Later tables are read to match.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,9 @@ from kerneltest.data.columns import NUMBER
 from kerneltest.data.dataset import Dataset
 from kerneltest.data.parallel import Mapper
 from kerneltest.history.baseline import DEFAULT_WINDOW, Baseline
-from kerneltest.history.specs import GAPS, ColumnSpec
+from kerneltest.history.specs import GAPS, UNFOLLOWED, WRITTEN, ColumnSpec
 from kerneltest.history.summary import digits_to_store
+from kerneltest.io.convert import UnreadableValue
 from kerneltest.io.identifiers import IDENTIFIER, is_identifier, reason_not_to_compare
 from kerneltest.io.kinds import ID, Reading
 from kerneltest.io.load import Names, check_kind_options
@@ -41,6 +43,7 @@ from kerneltest.methods.baseline.matching import (
     with_rule_options,
 )
 from kerneltest.methods.baseline.readings import (
+    AS_WRITTEN,
     Readings,
     reading_for,
     spec_of,
@@ -77,6 +80,22 @@ def _cut(survey: Survey, readings: Readings, batch: str | None, times: Reading |
     return History(data, name_of, with_labels_at_hand(baseline, readings))
 
 
+def _with_words_as_missing(cut: Callable[[Readings], History], readings: Readings) -> History:
+    """Cut the table. A column of numbers that turns out to hold words is read again, with its text beside it."""
+    try:
+        return cut(readings)
+    except UnreadableValue as error:
+        name, (stored, reading) = error.column, readings.get(error.column, ("", AS_WRITTEN))
+        if reading.kind != NUMBER or reading.skip_words or name.startswith(UNFOLLOWED):
+            raise
+    again = {name: (stored, replace(reading, skip_words=True)), WRITTEN + name: (stored, AS_WRITTEN)}
+    history = _with_words_as_missing(cut, {**readings, **again})
+    data = replace(
+        history.data, notes=[*history.data.notes, f"The words among the numbers of {name} count as missing."]
+    )
+    return replace(history, data=data, with_words=(name, *history.with_words))
+
+
 def _with_numbers_settled(specs: Mapping[str, ColumnSpec], data: Dataset, named: set[str]) -> dict[str, ColumnSpec]:
     """Return the specs with these numeric columns marked: ids and counters, 0/1 flags, and long whole numbers."""
     settled = dict(specs)
@@ -93,10 +112,11 @@ def _with_numbers_settled(specs: Mapping[str, ColumnSpec], data: Dataset, named:
     return settled
 
 
-def load_new(source: Source, request: Request, mapper: Mapper | None, check_rules: bool = False) -> History:
+def load_new(source: Source, request: Request, mapper: Mapper | None, to_judge: bool = False) -> History:
     """Load a table for a new baseline, whose columns and their kinds are settled here.
 
-    With `check_rules`, the rows also get the columns that the user's own rules need.
+    With `to_judge`, the table's own batches are to be judged. Its rows then get the columns that the user's rules need,
+    and a word among its numbers is a fault of one batch, which must not keep the others from being read.
     """
     variables, settings, history = request.variables, request.reading, request.settings(HistorySettings)
     batch = source.column(history.batch) if history.batch else None
@@ -108,7 +128,7 @@ def load_new(source: Source, request: Request, mapper: Mapper | None, check_rule
     ignored = list(dict.fromkeys(name for name in source.names if name not in names))
     baseline = Baseline(batch, None, history.window or DEFAULT_WINDOW, {}, [*ignored, *names], [], [])
     baseline = with_rule_options(baseline, request.settings(RuleSettings), source)
-    ruled = stated_rules(baseline, source)[1] if check_rules else {}
+    ruled = stated_rules(baseline, source)[1] if to_judge else {}
     wanted = [*names, *filter(None, [batch])]
     check_kind_options([source], wanted, settings)
     survey = Survey.of(source, list(dict.fromkeys([*wanted, *ruled.values()])), settings, mapper)
@@ -137,12 +157,14 @@ def load_new(source: Source, request: Request, mapper: Mapper | None, check_rule
     )
     readings = {name: reading_for(survey, name, spec) or survey.readings[name] for name, spec in specs.items()}
     labelled = {name: (name, reading) for name, reading in survey.with_labels(readings).items()}
-    loaded = _cut(survey, with_helpers(survey, labelled, specs, ruled), batch, times, baseline)
+    cut = partial(_cut, survey, batch=batch, times=times, baseline=baseline)
+    helped = with_helpers(survey, labelled, specs, ruled)
+    loaded = _with_words_as_missing(cut, helped) if to_judge else cut(helped)
     specs = _with_numbers_settled(specs, loaded.data, named)
     ids = [name for name, spec in specs.items() if spec.get("reason") == IDENTIFIER]
     notes = [f"Took {listing(ids)} for ids. To follow the values of one, pass --as COL=number."] if ids else []
     data = replace(loaded.data, notes=[*loaded.data.notes, *notes])
-    return History(data, loaded.name_of, replace(loaded.baseline, columns=specs))
+    return replace(loaded, data=data, baseline=replace(loaded.baseline, columns=specs))
 
 
 def _without_stored_ids(baseline: Baseline, data: Dataset) -> tuple[Baseline, list[str]]:

@@ -112,7 +112,7 @@ def with_rule_options(baseline: Baseline, options: RuleSettings, table: Source |
     allowed = [Allowance.parse(text).with_columns(spelling) for text in options.allow]
 
     def covered(rule: Rule, allowances: Sequence[Allowance]) -> bool:
-        return any(allowance.covers(rule.name, rule.columns) for allowance in allowances)
+        return any(allowance.covers(rule.name, rule.columns, rule.arguments()) for allowance in allowances)
 
     kept = [text for text in baseline.expected if not covered(parse_rule(text), allowed)]
     return replace(

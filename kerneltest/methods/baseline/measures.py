@@ -20,7 +20,7 @@ from kerneltest.methods.baseline.details import PAST_BATCHES, Band, Finding
 from kerneltest.methods.drift.details import ColumnSummary, Description
 from kerneltest.support.spelling import format_numbers
 
-# These are the shares of the level for whole columns, for single labels' rows, and for creep. With that of the rules
+# These are the shares of the level for whole columns, for single labels' rows, and for creep. With the rules' 0.35
 # they add up to about a half, since real tables have holidays and storms that are rarer than any history shows.
 _COLUMNS_SHARE, _SEGMENTS_SHARE, _CREEP_SHARE = 0.12, 0.04, 0.03
 # Where a rule is switched off, only a change in about a quarter of the rows counts in the measure of the same thing.
@@ -45,14 +45,17 @@ def _bands(aspects: Sequence[Aspect], timeline: Timeline, accepted: Sequence[int
                 points = np.log(values) if aspect.kind == "rows" else values
                 noise = np.where(np.isnan(values), np.inf, 0)
                 floor = 1e-9 * abs(points[-1]) + 1e-100
+                # Each measure is forecast as an aspect of its own, in its own unit.
                 series.append(Aspect("", (), np.where(noise, 0, points)[:, None], noise, {}, floor=floor, counted=True))
     bands: list[Band | None] = [None] * len(aspects)
     if not series:
         return bands
     forecasts = Forecasts(series, timeline, accepted)
     unusual = np.minimum(np.nan_to_num(forecasts.distances[:, -1]), _PLAINLY_UNUSUAL)
-    # Of equally unusual measures, the first is assigned last.
-    for index, row in {owners[row]: row for row in np.lexsort([-np.arange(len(owners)), unusual]).tolist()}.items():
+    shown: dict[int, int] = {}
+    for row in np.argsort(-unusual, kind="stable").tolist():
+        shown.setdefault(owners[row], row)
+    for index, row in shown.items():
         aspect, values = aspects[index], aspects[index].measures[names[row]]
         reach = _BAND * np.sqrt(np.where(np.isfinite(forecasts.variances[row]), forecasts.variances[row], np.nan))
         lines = forecasts.forecasts[row] + np.outer([0, -1, 1], reach)
@@ -63,6 +66,8 @@ def _bands(aspects: Sequence[Aspect], timeline: Timeline, accepted: Sequence[int
             lines = np.exp(np.minimum(lines, 100)).round()
         elif aspect.shares or not (values[:-1] < 0).any():
             lines = np.clip(lines, 0, 1 if aspect.shares else np.inf)
+        if aspect.kind == "freshness":
+            lines = np.minimum(lines, np.ceil(np.nanmax(values)))
         if aspect.kind == "pair":
             lines = np.clip(lines, -1, 1)
         bands[index] = Band(names[row], values, lines[0], lines[1], lines[2], aspect.shares)
@@ -78,9 +83,9 @@ def _subject(aspect: Aspect) -> Description:
 def _described(aspect: Aspect, band: Band, score: float) -> Description:
     """Describe an aspect by its measure in the last batch, beside what was expected."""
     figures = [float(line[-1]) for line in (band.values, band.expected, band.low, band.high)]
-    current, expected, low, high = format_numbers(figures, band.shares)
+    current, _, low, high = format_numbers(figures, band.shares)
     reference = ColumnSummary(measure=band.name, value=figures[1], low=figures[2], high=figures[3])
-    summary = f"{current} rows" if aspect.kind == "rows" else f"{band.name} {expected} → {current}"
+    summary = f"{current} rows" if aspect.kind == "rows" else f"{band.name} {current}"
     summary += f"; expected {low}" if low == high else f"; expected {low} to {high}"
     if score > _PLAINLY_UNUSUAL and figures[2] <= figures[0] <= figures[3]:
         summary = f"unusual as a whole, though not in its {band.name} ({current}; expected {low} to {high})"
@@ -112,7 +117,7 @@ def _findings(
     scores = np.where(forecasts.one_sided, np.maximum(scores, 0), np.abs(scores))
     weights = _weights(forecasts, share)
     # A tail is fitted only where it could matter, which a hundredth of thousands of segments' aspects do.
-    fitted = np.sort(np.argsort(-scores, kind="stable")[: most and 5 * most])
+    fitted = np.sort(np.argsort(-scores, kind="stable")[: 5 * most if most else None])
     tails = Tails.fit(forecasts.scores[fitted, :-1], forecasts.one_sided[fitted])
     pvalues = np.maximum(tails.pvalues(scores[fitted]), SMALLEST_P)
     strongest: dict[object, int] = {}

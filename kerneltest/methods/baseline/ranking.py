@@ -27,9 +27,11 @@ def _rank(subtest: DriftSubtest, findings: Sequence[DriftSubtest]) -> int:
     )
     sizes = (each for each in findings if each["kind"] == "rows")
     lost_rows = sum(float(each["reference"]["value"]) - float(each["current"]["value"]) for each in sizes)
+    # The first of these that holds gives the place.
     ranks = [
+        # These are certain, unlike a measure of freshness, which has a score.
         kind in ("schema", "freshness") and "score" not in subtest,
-        rule == "in_period",
+        rule in ("in_period", "numeric"),
         (rule == "no_duplicates" or kind == "duplicates") and not column_broken,
         # A vanished label is the cause if it had most of the rows that are lost.
         rule == "present" and 2 * subtest["violations"] >= lost_rows > 0,

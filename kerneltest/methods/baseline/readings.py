@@ -20,6 +20,7 @@ from kerneltest.history.specs import (
     PADDING,
     SPELLING,
     UNFOLLOWED,
+    WRITTEN,
     ColumnSpec,
     is_id,
 )
@@ -29,13 +30,15 @@ from kerneltest.io.arrow_types import value_type
 from kerneltest.io.identifiers import IDENTIFIER
 from kerneltest.io.kinds import AS_STORED, EMPTY, ID, PRESENCE, UNSUPPORTED, Reading, holds_strings
 from kerneltest.io.load import untestable
-from kerneltest.io.strings import with_suffix
+from kerneltest.io.strings import MISSING_WORDS, with_suffix
 from kerneltest.io.survey import Survey
 from kerneltest.support.spelling import ISO_TIME
 
 # Arrow writes one of these after a time's seconds, depending on its unit and on whether it has no zone or is in UTC.
 _ARROW_SUFFIXES = [fraction + zone for fraction in ("", ".000", ".000000", ".000000000") for zone in ("", "Z")]
 
+
+AS_WRITTEN = Reading(TEXT, missing=MISSING_WORDS, as_label=True)
 
 # This maps each column's name in the baseline to its name in the table and the way to read it.
 Readings = Mapping[str, tuple[str, Reading]]
@@ -117,6 +120,8 @@ def with_helpers(
         an_id = name in specs and is_id(specs[name])
         if (an_id or name in ruled) and (reading.kind == CLUSTER or (an_id and strings)):
             helpers[SPELLING + name] = (stored, Reading(TEXT, missing=NULL_WORDS, as_label=True))
+        if name in ruled and reading.boolean and strings:
+            helpers[WRITTEN + name] = (stored, AS_WRITTEN)
         # In a CSV file, spaces around a cell are only layout.
         if strings and reading.kind in (CATEGORY, TEXT, CLUSTER) and "sep" not in survey.source.takes:
             helpers[PADDING + name] = (stored, replace(PRESENCE, padding=True))

@@ -39,7 +39,7 @@ class Job(BaseJob):
         """Open the tables. A history is asked only for its window, and a new batch may be an empty file."""
         history, reading = self.request.settings(HistorySettings), self.request.reading
         if history.batch and len(tables) == 1:
-            from kerneltest.methods.baseline.testing import window_of
+            from kerneltest.methods.baseline.histories import window_of
 
             reading = replace(reading, recent=window_of(self.request))
         sources = [open_one(tables[0], reading)]
@@ -58,13 +58,13 @@ class Job(BaseJob):
         request, reference = self.request, sources[0]
         history, rules = request.settings(HistorySettings), request.settings(RuleSettings)
         if isinstance(reference, BaselineSource) or history.batch:
-            from kerneltest.methods.baseline import testing
+            from kerneltest.methods.baseline import histories
 
             if len(sources) == 1 and isinstance(reference, BaselineSource):
                 raise InputError(f"{reference.label} is a baseline. Name the batch to judge after it.")
             if len(sources) == 1:
-                return testing.latest_batch(reference, request, mapper)
-            against = testing.against_baseline if isinstance(reference, BaselineSource) else testing.against_table
+                return histories.latest_batch(reference, request, mapper)
+            against = histories.against_baseline if isinstance(reference, BaselineSource) else histories.against_table
             return against(reference, None if isinstance(sources[1], _Empty) else sources[1], request, mapper)
 
         if len(sources) == 1 and not rules.expect:

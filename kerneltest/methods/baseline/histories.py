@@ -21,7 +21,7 @@ from kerneltest.history.upkeep import is_far_ahead
 from kerneltest.io.source import Source
 from kerneltest.methods.baseline import ExtendSettings, HistorySettings, RuleSettings
 from kerneltest.methods.baseline.arrival import due_batch, load_arrival
-from kerneltest.methods.baseline.cutting import by_position
+from kerneltest.methods.baseline.cutting import as_one_batch
 from kerneltest.methods.baseline.judge import Arrival, judged
 from kerneltest.methods.baseline.learn import History, amended, learn
 from kerneltest.methods.baseline.load import load_new
@@ -33,6 +33,8 @@ from kerneltest.support.errors import InputError
 
 # This many more periods than the window's are read: the latest, stray ones, and the oldest, which is cut short.
 _SPARE_PERIODS = 5
+# Wrongly dated rows fall in at most this many periods. More, after a long pause, mean that the table went on.
+_MISDATED_PERIODS = 3
 
 
 def _skipped(request: Request) -> Collection[str]:
@@ -128,8 +130,7 @@ def _newest(history: History, sizes: dict[int, int], at: str | None) -> tuple[in
                 for i in range(MIN_BATCHES + 1, count)
                 if is_far_ahead(names[i], names[max(i - baseline.window, 0) : i])
             )
-            # If the table went on after a long pause, what follows the pause is history too.
-            count = next((index for index in ahead if count - index <= 3), count)
+            count = next((index for index in ahead if count - index <= _MISDATED_PERIODS), count)
         return numbers[count - 1], numbers[count - 1 :]
     return number, [number] * (number in sizes)
 
@@ -137,31 +138,35 @@ def _newest(history: History, sizes: dict[int, int], at: str | None) -> tuple[in
 def latest_batch(table: Source, request: Request, mapper: Mapper | None) -> Result:
     """Judge a table's latest batch, or the one that --at names, by the batches before it."""
     skip, settings, at = _skipped(request), request.settings(HistorySettings), request.settings(ArrivalSettings).at
-    history = load_new(table, request, mapper, check_rules=True)
+    history = load_new(table, request, mapper, to_judge=True)
     sizes = history.sizes(settings.exclude)
     history.require(sizes, MIN_BATCHES + (not at), "a test of the latest")
     number, judged_with = _newest(history, sizes, at)
-    baseline = learn(history, {earlier: rows for earlier, rows in sizes.items() if earlier < number}, ExtendSettings())
-    baseline = amended(baseline, settings)
-    due, notes = due_batch(baseline, at), history.data.notes
+    due, notes = due_batch(history.baseline, at), history.data.notes
+    if due and named_batches(settings.exclude, [due], history.baseline.every, history.baseline.timezone):
+        raise InputError(f"--at asks for {due}, which --exclude leaves out.")
+    earlier = {each: rows for each, rows in sizes.items() if each < number}
+    if at and len(earlier) < MIN_BATCHES:
+        raise InputError(f"a history needs {MIN_BATCHES} batches, and the table has {len(earlier)} before {due}.")
+    baseline = amended(learn(history, earlier, ExtendSettings()), settings)
     if not judged_with:
         return judged(baseline, Arrival(None, due, notes=notes), skip, request.null)
 
     name, rows = history.name_of(number), sum(sizes[each] for each in judged_with)
     data = replace(history.data.where(partial(_in_batches, judged_with)), n=rows)
-    data = data.changed(partial(by_position, np.empty(0)))
+    data = as_one_batch(data)
     (tally,) = tallies(data, {0: rows}, baseline.keys)
     periods = {history.name_of(each): sizes[each] for each in judged_with} if baseline.every else {}
     # A period that was excluded is missing on purpose.
     last = baseline.batches[-1]["name"]
     just_before = periods_after(last, baseline.every, baseline.timezone, 1) if baseline.every else []
     arrival = Arrival(
-        Batch(data, baseline.summary_of(name, tally), periods),
+        Batch(data, baseline.summary_of(name, tally), periods, {str(baseline.batch): history.data.n_dropped}),
         due,
         follows=True,
-        needs_every_period=not named_batches(settings.exclude, just_before, baseline.every, baseline.timezone),
+        complete=not named_batches(settings.exclude, just_before, baseline.every, baseline.timezone),
         accepted=_is_accepted(name, baseline, request),
-        stated=stated_rules(baseline, table)[0],
+        stated=[*stated_rules(baseline, table)[0], *history.numeric_rules],
         notes=notes,
     )
     return judged(baseline, arrival, skip, request.null)
