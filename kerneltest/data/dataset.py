@@ -8,6 +8,7 @@ import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -185,6 +186,13 @@ class Dataset:
         sample = _kept(keep, self.sample)
         parts = [partial(_changed, part, partial(_kept, keep)) for part in self.parts]
         return replace(self, parts=parts, sample=sample, n=self.n * len(sample) // len(self.sample))
+
+    def counted(self) -> "Dataset":
+        """Return the table with its exact `n`, and without the parts that a filter has emptied."""
+        if self.whole:
+            return replace(self, n=len(self.sample))
+        counts = list(track(self.mapper(partial(_sum_part, len), self.parts), "Counting", len(self.parts)))
+        return replace(self, parts=list(compress(self.parts, counts)), n=sum(filter(None, counts)))
 
     def changed(self, change: Callable[[Rows], Rows]) -> "Dataset":
         """Return the table with `change`, which adds or replaces columns, applied to every block.

@@ -5,6 +5,7 @@ import socket
 import numpy as np
 import pandas as pd
 import pytest
+import stored
 from textbook import autoregressive
 
 import kerneltest
@@ -78,6 +79,18 @@ def test_same_result_everywhere(folder, scheduler, streaming, name):
     ):
         assert (result.n, result.verdict) == (expected.n, expected.verdict)
         assert result.statistic == pytest.approx(expected.statistic, rel=1e-4)
+
+
+def test_a_history_is_judged_alike_everywhere(tmp_path, scheduler, streaming):
+    table = stored.orders(12, 5000)
+    table = pd.concat([table[table["at"] < "2024-01-12"], table[-2:], table[-2:]])
+    table.to_parquet(path := tmp_path / "orders.parquet", row_group_size=3000)
+    expected = kerneltest.drift(table, batch="at").details["subtests"]
+    streaming()
+    for options in ({}, {"scheduler": scheduler}):
+        found = kerneltest.drift(path, batch="at", **options).details["subtests"]
+        assert [own["summary"] for own in found[:3]] == [own["summary"] for own in expected[:3]]
+        assert {own.get("rule"): own.get("violations") for own in found}["unique(id)"] == 2
 
 
 def test_every_row_counts_and_the_sample_is_not_the_head(rng):

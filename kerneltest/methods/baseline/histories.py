@@ -152,10 +152,9 @@ def latest_batch(table: Source, request: Request, mapper: Mapper | None) -> Resu
     if not judged_with:
         return judged(baseline, Arrival(None, due, notes=notes), skip, request.null)
 
-    name, rows = history.name_of(number), sum(sizes[each] for each in judged_with)
-    data = replace(history.data.where(partial(_in_batches, judged_with)), n=rows)
-    data = as_one_batch(data)
-    (tally,) = tallies(data, {0: rows}, baseline.keys)
+    name = history.name_of(number)
+    data = as_one_batch(history.data.where(partial(_in_batches, judged_with)).counted())
+    (tally,) = tallies(data, {0: data.n}, baseline.keys)
     periods = {history.name_of(each): sizes[each] for each in judged_with} if baseline.every else {}
     # A period that was excluded is missing on purpose.
     last = baseline.batches[-1]["name"]

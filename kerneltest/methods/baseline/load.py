@@ -52,7 +52,7 @@ from kerneltest.methods.baseline.readings import (
 from kerneltest.settings import ReadSettings
 from kerneltest.support.errors import InputError, listing, quoted
 
-# The columns are limited because each takes some 20 KB of the baseline's file.
+# The columns are limited because each takes up to 60 KB of the baseline's file.
 MAX_BASELINE_COLUMNS = 1000
 # So few labels are no ids, however short the table.
 _FEWEST_IDS = 100
