@@ -57,6 +57,11 @@ def _dated(package, name, column, **options):
     return table.assign(**{column: pd.to_datetime(table[column], **options)}).sort_values(column, kind="stable")
 
 
+def _five_cities():
+    # The rainfall has a T for a trace among its numbers, which a baseline refuses.
+    return _dated("mosaicData", "Weather", "date").drop(columns="precip")
+
+
 def _tweets():
     # Before 2012 a week has about two.
     table = _dated("dslabs", "trump_tweets", "created_at")
@@ -108,7 +113,7 @@ HARDER = {
 
 # These played no part in the design.
 HELD_OUT = {
-    "bicycles hired each hour, by day": Table(lambda: _rdataset("ISLR", "Bikeshare"), "day"),
+    "five cities' weather, by week": Table(_five_cities, "date", "week"),
     "storms' positions, by year": Table(lambda: _rdataset("dplyr", "storms"), "year"),
     "election polls, by week": Table(lambda: _dated("dslabs", "polls_us_election_2016", "enddate"), "enddate", "week"),
 }

@@ -137,7 +137,7 @@ def _whole_batch_aspects(batches: Sequence[Summary]) -> Iterator[Aspect]:
         may_creep=True,
     )
     # Where many rows are equal as it is, a load that ran twice shows best in that no row is left alone.
-    for key, measure in (("duplicates", "duplicate rows"), ("twins", "rows with a twin")):
+    for key, measure in (("duplicates", "a copy of an earlier row"), ("twins", "a copy of any other row")):
         shares = field_of(batches, key)
         counts = np.where(np.isnan(shares), 0, field_of(batches, "sampled"))
         aspect = share_aspect("duplicates", (), measure, np.nan_to_num(shares), counts, one_sided=True)

@@ -164,7 +164,13 @@ def test_what_only_happens_to_hold_is_no_rule(rng):
     days = (HISTORY["at"] - HISTORY["at"].min()).dt.days
     noise = rng.uniform(-1, 1, (2, len(HISTORY))) ** 3
     table = HISTORY.assign(degrees=24 - days / 2 + 3 * noise[0], quiet=HISTORY.amount * (0.6 + 0.2 * noise[1]))
-    assert not {"range(degrees, min=0)", "ordered(quiet, amount)"} & set(baseline(table, "at").rules)
+    usual = baseline(table, "at")
+    assert not {"range(degrees, min=0)", "ordered(quiet, amount)"} & set(usual.rules)
+    cold, absurd = (with_few(TODAY.assign(degrees=3.0, quiet=1.0), "degrees", value) for value in (-2, -999))
+    assert [any("range(degrees" in rule for rule in broken(drift(usual, day))) for day in (cold, absurd)] == [
+        False,
+        True,
+    ]
 
 
 def test_rounding_breaks_a_rule(usual):

@@ -56,6 +56,8 @@ _REACHED_SHARE = 0.5
 # Extremes roam if their interquartile range is this share of a batch's range. A bound is within their reach if it lies
 # under this many such ranges from their median, which is four standard deviations.
 _ROAMING_SHARE, _WITHIN_REACH = 0.25, 3
+# A fence lies this many times the whole range of the values beyond them, which no season or growth reaches.
+_FENCE_WIDTHS = 4
 # A rule's text lists at most this many labels, and a pattern at most this many shapes.
 _LISTED_LABELS, _LISTED_SHAPES = 12, 4
 
@@ -87,6 +89,17 @@ def _wanders_near(bound: float, ends: Array, spread: float) -> bool:
     """
     low, middle, high = (float(quantile(ends, share)) for share in (0.25, 0.5, 0.75))
     return middle != bound and high - low > max(_ROAMING_SHARE * spread, abs(middle - bound) / _WITHIN_REACH)
+
+
+def _fences(summaries: Sequence[ColumnSummary]) -> Iterator[tuple[float, int]]:
+    """Yield a round bound far outside the values on each side, with that side, unless the tail there is heavy."""
+    least, greatest = field_of(summaries, "least"), field_of(summaries, "greatest")
+    width = float(quantile(greatest, 0.9) + quantile(-least, 0.9))
+    for outwards, side in ((-least, -1), (greatest, 1)):
+        usual, far = (float(quantile(outwards, share)) for share in (0.5, 0.9))
+        if width > 0 and 2 * (far - usual) <= width:
+            step = 10.0 ** math.floor(math.log10(width))
+            yield float(f"{side * step * math.ceil((far + _FENCE_WIDTHS * width) / step):.12g}"), side
 
 
 @dataclass(frozen=True)
@@ -150,22 +163,32 @@ class _Learner:
             yield from self.held(HasFractions((name,), share), missed, counts)
         if "origin" in spec or not counts.any():
             return
-        rows = field_of(self.batches, "rows") * (counts > 0)
         spread = float(np.nanmedian(field_of(summaries, "greatest") - field_of(summaries, "least")))
+        signed = False
         for key, side in (("least", -1), ("greatest", 1)):
-            ends = field_of(summaries, key)
-            distinct, reached = np.unique(ends[counts > 0], return_counts=True)
+            ends = field_of(summaries, key)[counts > 0]
+            distinct, reached = np.unique(ends, return_counts=True)
             is_bound = reached.max() >= _REACHED_SHARE * reached.sum() and "digits" not in spec
             # A column's sign is a rule of its own, since a bound is more often passed without a fault.
             for bound in sorted({0.0, float(distinct[np.argmax(reached)]) if is_bound else 0.0}):
-                beyond = np.flatnonzero(side * ends > side * bound)
-                if len(beyond) > most_incidents(len(ends)) or _wanders_near(bound, ends[counts > 0], spread):
-                    continue
-                values, weights = weighted_values([summaries[index] for index in beyond.tolist()])
-                violations = np.zeros(len(ends))
-                violations[beyond] = np.maximum(rows[beyond] * np.sum(weights * (side * values > side * bound), 1), 1)
-                rule = Range((name,), *((bound, math.inf) if side < 0 else (-math.inf, bound)))
-                yield from self.held(rule, violations, rows)
+                if not _wanders_near(bound, ends, spread) and (learned := self.of_bound(name, summaries, bound, side)):
+                    signed = True
+                    yield from learned
+        # A column without any bound still has values that are absurd, such as -999 among temperatures.
+        for bound, side in () if signed else _fences(summaries):
+            yield from self.of_bound(name, summaries, bound, side)
+
+    def of_bound(self, name: str, summaries: Sequence[ColumnSummary], bound: float, side: int) -> list[LearnedRule]:
+        """Return the rule that no value is below the bound, or if `side` is 1, above it."""
+        ends = field_of(summaries, "least" if side < 0 else "greatest")
+        beyond = np.flatnonzero(side * ends > side * bound)
+        if len(beyond) > most_incidents(len(ends)):
+            return []
+        rows = field_of(self.batches, "rows") * ~np.isnan(ends)
+        values, weights = weighted_values([summaries[index] for index in beyond.tolist()])
+        violations = np.zeros(len(ends))
+        violations[beyond] = np.maximum(rows[beyond] * np.sum(weights * (side * values > side * bound), 1), 1)
+        return self.held(Range((name,), *((bound, math.inf) if side < 0 else (-math.inf, bound))), violations, rows)
 
     def of_labels(self, name: str, summaries: Sequence[ColumnSummary], names: Mapping[int, str]) -> list[LearnedRule]:
         """Return the rules that a category's labels are a closed set, and that some are in every batch."""

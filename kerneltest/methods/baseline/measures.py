@@ -61,7 +61,7 @@ def _bands(aspects: Sequence[Aspect], timeline: Timeline, accepted: Sequence[int
         lines = forecasts.forecasts[row] + np.outer([0, -1, 1], reach)
         # What the floor adds to a constant series is no figure to show.
         lines[1:] = np.where(reach < 1e-6 * np.abs(lines[0]), lines[0], lines[1:])
-        lines[np.abs(lines) < 1e-6 * np.nanmax(np.abs(values))] = 0
+        lines[np.abs(lines) < 1e-6 * (np.nanmax(np.abs(values)) or 1)] = 0
         if aspect.kind == "rows":
             lines = np.exp(np.minimum(lines, 100)).round()
         elif aspect.shares or not (values[:-1] < 0).any():
@@ -86,6 +86,8 @@ def _described(aspect: Aspect, band: Band, score: float) -> Description:
     current, _, low, high = format_numbers(figures, band.shares)
     reference = ColumnSummary(measure=band.name, value=figures[1], low=figures[2], high=figures[3])
     summary = f"{current} rows" if aspect.kind == "rows" else f"{band.name} {current}"
+    if band.shares:
+        summary = f"{band.name} in {current} of rows"
     summary += f"; expected {low}" if low == high else f"; expected {low} to {high}"
     if score > _PLAINLY_UNUSUAL and figures[2] <= figures[0] <= figures[3]:
         summary = f"unusual as a whole, though not in its {band.name} ({current}; expected {low} to {high})"
