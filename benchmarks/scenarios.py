@@ -15,6 +15,8 @@ import kerneltest
 
 # A slice of this many situations may have this share of false positives, and must find this share of effects.
 SLICE, MOST_FALSE, LEAST_FOUND = 200, 0.09, 0.97
+# Slices by command, design and size together are listed from this many situations.
+FINE_SLICE = 30
 
 
 def trial(planted, only, seed):
@@ -44,6 +46,8 @@ def report(trials, planted):
     slices = [("all", trials)]
     for key in ("command", "rows", "columns", "order", "kind", "null"):
         slices += [(f"{key}: {value}", own) for value, own in trials.groupby(key) if len(own) >= len(trials) / 100]
+    for keys in (["command", "order"], ["command", "order", "rows"]):
+        slices += [(", ".join(values), own) for values, own in trials.groupby(keys) if len(own) >= FINE_SLICE]
     for name, own in slices:
         rejected = own.verdict == "rejected"
         bad = rejected.mean() < LEAST_FOUND if planted else len(own) >= SLICE and rejected.mean() > MOST_FALSE

@@ -63,7 +63,14 @@ class Layout:
             self.group = np.append(np.arange(count), rng.choice(count, n - count, p=sizes / sizes.sum()))
             self.group = np.sort(self.group) if rng.random() < 0.5 else rng.permutation(self.group)
             self.alike, self.keywords = rng.uniform(0, 0.7), {"group": "cluster"}
-        elif self.name in ("series", "trend"):
+        elif self.name == "panel":
+            self.times = int(log_uniform(rng, 4, min(n / 5, 2000)))
+            self.alike, self.common = min(rng.uniform(0.3, 0.95), 1 - 30 / n), rng.uniform(0, 1)
+            self.keywords = [{}, {"group": "unit", "time": "year"}][rng.integers(2)]
+        elif self.name == "map":
+            self.places, self.reach = rng.uniform(-20, 20, (n, 2)), log_uniform(rng, max(1, 120 / n**0.5), 30)
+            self.alike, self.keywords = rng.uniform(0.4, 0.95), [{}, {"place": "lon,lat"}][rng.integers(2)]
+        elif self.name in ("series", "trend", "season"):
             self.alike = min(rng.uniform(0.3, 0.98), 1 - 30 / n)
             self.keywords = [{}, {"rows": "series"}, {"time": "day"}][rng.integers(3)]
 
@@ -72,9 +79,24 @@ class Layout:
         if self.name == "clusters":
             effects = self.rng.standard_normal((self.group.max() + 1, count))[self.group]
             return np.sqrt(self.alike) * effects + np.sqrt(1 - self.alike) * noise
-        if self.name in ("series", "trend"):
+        if self.name == "map":
+            # Random waves of many lengths make a rough field.
+            waves = self.rng.standard_normal((count, 2, 60)) / np.abs(self.rng.standard_normal((count, 1, 60)))
+            phases = self.rng.uniform(0, 2 * np.pi, (count, 60))
+            fields = [np.cos(self.places @ each / self.reach + phase).sum(axis=1) for each, phase in zip(waves, phases)]
+            return np.sqrt(self.alike) * stats.zscore(np.transpose(fields)) + np.sqrt(1 - self.alike) * noise
+        if self.name in ("series", "trend", "season", "panel"):
             noise[0] /= np.sqrt(1 - self.alike**2)
             noise = signal.lfilter([np.sqrt(1 - self.alike**2)], [1, -self.alike], noise, axis=0)
+        if self.name == "panel":
+            unit, time = np.divmod(np.arange(self.n), self.times)
+            levels = self.rng.standard_normal((unit[-1] + 1, count))
+            common = self.common * np.linspace(-1.5, 1.5, self.times)[time, None]
+            return stats.zscore(noise + 0.7 * levels[unit] + common)
+        if self.name == "season":
+            return stats.zscore(
+                noise + np.outer(np.sin(np.arange(self.n) * np.pi / 12), self.rng.uniform(0.3, 2, count))
+            )
         return noise
 
     def table(self, columns):
@@ -86,7 +108,13 @@ class Layout:
             table = table.sort_values(table.columns[0], ignore_index=True, kind="stable")
         if self.name == "clusters":
             table["cluster"] = self.group
-        if "time" in self.keywords:
+        if self.name == "map":
+            table[["lon", "lat"]] = self.places
+        if self.name == "panel":
+            unit, time = np.divmod(np.arange(self.n), self.times)
+            table = table.assign(unit=np.char.add("u", unit.astype(str)), year=1900 + time)
+            return table.sort_values("year", kind="stable", ignore_index=True) if self.rng.random() < 0.5 else table
+        if "time" in self.keywords or (self.name == "season" and not self.keywords):
             table["day"] = pd.date_range("2020", periods=self.n, freq="h")
         return table
 
@@ -164,7 +192,7 @@ def random_network(rng, z):
 def _independence(test, count, rng, n, planted):
     # Half of the rows train fsic, and three splits must all be rejected in an interaction.
     n = n if test is kerneltest.indep else max(n, 60)
-    layout = Layout(rng, n, ["clusters", "clusters", "series", "series", "trend", "sorted"])
+    layout = Layout(rng, n, ["clusters", "clusters", "series", "series", "trend", "sorted", "season", "panel", "map"])
     kinds = ("normal", "skewed") if layout.name == "trend" else KINDS
     cause, columns, names = layout.latent(1), {}, []
     for stem in "xyzw"[:count]:
@@ -191,7 +219,7 @@ def _confounded(rng, z, most_levels):
 
 def _given(rng, n, planted):
     n = max(n, 40)
-    layout = Layout(rng, n, ["clusters", "series"])
+    layout = Layout(rng, n, ["clusters", "series", "panel", "map"])
     kind, confounder, given = _confounded(rng, layout.latent(draw_width(rng, n / 4, 12)), n / 3)
     x, y = layout.latent(2).T
     x, y = confounder + x, confounder + (following(x, y) if planted else y)
@@ -279,11 +307,11 @@ def _gof(rng, n, planted):
 
 def _scan(rng, n, planted):
     n = max(n, 40)
-    layout = Layout(rng, n, ["clusters", "series", "sorted"])
+    layout = Layout(rng, n, ["clusters", "series", "sorted", "season", "panel", "map"])
     latent = layout.latent(int(log_uniform(rng, 2, 25 if layout.name in ("independent", "sorted") else 9)))
     latent[:, 1] = following(latent[:, 0], latent[:, 1]) if planted else latent[:, 1]
     kind, columns = variable(rng, latent, "c")
-    return layout, kind, len(columns), partial(kerneltest.scan, layout.table(columns))
+    return layout, kind, len(columns), partial(kerneltest.scan, layout.table(columns), list(columns))
 
 
 def situation(seed, planted=False, most_rows=200_000):

@@ -97,6 +97,10 @@ def indep(
     rows: RowOrder = "auto",
     time: Values | None = None,
     group: Values | None = None,
+    place: Values | None = None,
+    period: float | Literal["none"] | None = None,
+    lag: int | str | tuple[int, int] | range | None = None,
+    count: Values | None = None,
     plot: FilePath | None = None,
     html: FilePath | None = None,
     markdown: FilePath | None = None,
@@ -169,6 +173,9 @@ def fsic(
     rows: RowOrder = "auto",
     time: Values | None = None,
     group: Values | None = None,
+    place: Values | None = None,
+    period: float | Literal["none"] | None = None,
+    count: Values | None = None,
     plot: FilePath | None = None,
     html: FilePath | None = None,
     markdown: FilePath | None = None,
@@ -233,6 +240,9 @@ def interaction(
     rows: RowOrder = "auto",
     time: Values | None = None,
     group: Values | None = None,
+    place: Values | None = None,
+    period: float | Literal["none"] | None = None,
+    count: Values | None = None,
     plot: FilePath | None = None,
     html: FilePath | None = None,
     markdown: FilePath | None = None,
@@ -305,6 +315,7 @@ def gof(
     rows: RowOrder = "auto",
     time: Values | None = None,
     group: Values | None = None,
+    count: Values | None = None,
     plot: FilePath | None = None,
     html: FilePath | None = None,
     markdown: FilePath | None = None,
@@ -381,6 +392,7 @@ def fit(
     rows: RowOrder = "auto",
     time: Values | None = None,
     group: Values | None = None,
+    count: Values | None = None,
     plot: FilePath | None = None,
     html: FilePath | None = None,
     markdown: FilePath | None = None,
@@ -455,6 +467,8 @@ def drift(
     rows: RowOrder = "auto",
     time: str | None = None,
     group: str | None = None,
+    place: Columns | None = None,
+    count: str | None = None,
     plot: FilePath | None = None,
     html: FilePath | None = None,
     markdown: FilePath | None = None,
@@ -529,6 +543,10 @@ def scan(
     rows: RowOrder = "auto",
     time: str | None = None,
     group: str | None = None,
+    place: Columns | None = None,
+    period: float | Literal["none"] | None = None,
+    lag: int | str | tuple[int, int] | range | None = None,
+    count: str | None = None,
     plot: FilePath | None = None,
     html: FilePath | None = None,
     markdown: FilePath | None = None,
@@ -768,16 +786,18 @@ def _on_variables(name: str, arguments: Mapping[str, Any]) -> Any:
         return _on_tables(name, {**arguments, "var": more}, {"the data": arguments["data"]})
     values = {variable.name: arguments.get(variable.name) for variable in COMMANDS[name].variables}
     repeats = {f"var{number}": value for number, value in enumerate(more, len(values))}
-    keys = {key: arguments[key] for key in ("time", "group") if arguments[key] is not None}
+    keys = {key: arguments[key] for key in ("time", "group", "place", "count") if arguments.get(key) is not None}
     keys_in_memory = {key: value for key, value in keys.items() if not isinstance(value, str)}
     source, columns = gather(values | repeats | keys_in_memory)
     for key, value in keys.items():
         if isinstance(value, str):
             # A column of a frame that orders or groups the rows is not itself tested.
             columns = {
-                variable: [column for column in names if column != value] or names
+                variable: [column for column in names if column not in (value, *value.split(","))] or names
                 for variable, names in columns.items()
             }
+        elif key == "place":
+            keys[key] = columns[key]
         elif len(columns[key]) > 1:
             raise InputError(f"{key} must be one column.")
         else:

@@ -56,7 +56,7 @@ class Command:
     # This refuses options that are fine in Python but not at a shell.
     check_typed: Callable[[Mapping[str, Any]], None] | None = None
     # The command does not take these shared options.
-    without: Sequence[str] = ("save_model", "save")
+    without: Sequence[str] = ("save_model", "save", "lag")
     # These replace the defaults of shared options.
     defaults: Mapping[str, Any] = field(default_factory=dict)
 
@@ -88,10 +88,7 @@ class Command:
             chained = self.takes_chains and chosen["rows"] == "series"
             # Chains are the one case in which --group may come with --rows.
             _check_combinations(chosen | ({"rows": "auto"} if chained else {}))
-            if chosen["group"] and not chained:
-                chosen["rows"] = "clusters"
-            elif chosen["time"]:
-                chosen["rows"] = "series"
+            chosen |= {} if chained else self._design_of(chosen)
 
         def settings(group: type[Settings]) -> Any:
             return group(**{item.name: chosen[item.name] for item in fields(group) if item.name in chosen})
@@ -103,6 +100,17 @@ class Command:
         if chosen.get("resamples", "auto") != "auto":
             request.null.require_enough_resamples(chosen["resamples"])
         return request
+
+    def _design_of(self, chosen: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the options that follow from those that name a design's columns."""
+        if chosen["group"] and chosen["time"]:
+            # A command that relates no variables has only to keep each unit's rows together.
+            return {"rows": "panel"} if "period" in self.options else {"rows": "clusters", "time": None}
+        implied = {"group": "clusters", "time": "series", "place": "map", "period": "series", "lag": "series"}
+        if name := next((name for name in implied if chosen.get(name)), None):
+            return {"rows": implied[name]}
+        # The copies of a counted row follow each other, but are no series.
+        return {"rows": "independent"} if chosen.get("count") and chosen["rows"] == "auto" else {}
 
     def _column_lists(self, variables: Mapping[str, Any]) -> dict[str, list[str]]:
         """Return each variable's column names and globs. Repeats are numbered among all the variables: var4, var5."""
@@ -154,13 +162,20 @@ def _check_combinations(chosen: Mapping[str, Any]) -> None:
     """Raise an InputError if options of different groups rule each other out."""
     if chosen.get("exact") and chosen.get("scheduler"):
         raise InputError("--scheduler is not used with --exact. Leave it out.")
-    if chosen["group"] and (chosen["time"] or chosen["rows"] != "auto"):
-        flag = "--time" if chosen["time"] else "--rows"
+    if chosen["group"] and chosen["rows"] != "auto":
+        raise InputError("--rows is not used with --group, which allows for any dependence in a cluster. Leave it out.")
+    for name in ("time", "period", "lag"):
+        if chosen.get(name) and chosen["rows"] == "independent":
+            raise InputError(f"{flag_of(name)} makes the rows a series, against --rows independent. Give one of them.")
+    if chosen.get("lag") and chosen.get("count"):
+        raise InputError("--lag is not used with --count, as the cases of one row have no order. Leave one out.")
+    if chosen.get("period") and chosen["group"]:
+        raise InputError("--period is not used with --group. In a panel, all that the units share is removed.")
+    given = (name for name in ("time", "group", "period", "lag") if chosen.get(name))
+    if chosen.get("place") and (other := next(given, "rows" * (chosen["rows"] != "auto"))):
         raise InputError(
-            f"{flag} is not used with --group, which allows for any dependence in a cluster. Leave it out."
+            f"{flag_of(other)} is not used with --place. For places followed in time, use --group and --time."
         )
-    if chosen["time"] and chosen["rows"] == "independent":
-        raise InputError("--time makes the rows a series, against --rows independent. Give one of them.")
     if (
         chosen.get("null") == "asymptotic"
         and chosen["resamples"] != "auto"

@@ -67,6 +67,10 @@ def run_on(request: Request, sources: Sequence[Source]) -> Viewable:
         for source in sources:
             cleanup.callback(source.finish)
         mapper = connect(request.reading.scheduler, cleanup) if request.reading.scheduler else None
+        if request.reading.count:
+            from kerneltest.io.sources.counted import CountedSource
+
+            sources = [CountedSource(each, request.reading) if each.names else each for each in sources]
         result = job_for(request).run(sources, mapper)
     gate = request.gate
     return result.judged(gate.fail_if, gate.min_effect) if isinstance(result, Result | Results) else result

@@ -19,9 +19,20 @@ DESIGNS = {
     "independent": "independent:Independent",
     "series": "series:Series",
     "clusters": "clusters:Clusters",
+    "panel": "panels:Panel",
+    "map": "maps:Map",
 }
-# Clusters need a column, so they are asked for with --group and not with --rows.
-_ROWS = "|".join(name for name in ("auto", *DESIGNS) if name != "clusters")
+# These need columns, so they are asked for with --group, --time and --place, and not with --rows.
+_WITH_COLUMNS = ("clusters", "panel", "map")
+_ROWS = "|".join(name for name in ("auto", *DESIGNS) if name not in _WITH_COLUMNS)
+
+
+def _period(value: Any) -> float:
+    if str(value).lower() == "none":
+        return 0.0
+    return values.number("a number of rows from 2 up, or none", lambda rows: 2 <= rows < 1e15)(value)
+
+
 FRACTION = values.number("a number between 0 and 1", lambda value: 0 < value < 1)
 _EFFECT = values.number("a number from 0 to 1", lambda value: 0 <= value <= 1)
 # The square of a bandwidth has to fit in floating point.
@@ -83,8 +94,14 @@ class NullSettings(Settings):
     """The level of a test, and how its null distribution is obtained."""
 
     alpha: float = option(USUAL_ALPHA, FRACTION, "P", "Level: the accepted chance of a false rejection.")
-    # With --group, this becomes "clusters".
+    # The options that name columns set this to their design.
     rows: str = choice("auto", _ROWS, "Whether neighbouring rows depend on each other.")
+    # This is 0 for none.
+    period: float | None = option(None, _period, "N", "The length of a season in rows, or none.  [default: found]")
+    # These are the least and the greatest lag.
+    lag: tuple[int, int] | None = option(
+        None, values.lags, "K|A:B", "Test x, K rows earlier, against y. Write --lag=-5:5 for both directions."
+    )
     seed: int = option(0, values.whole(0, 2**63 - 1), "N", "Drives every random choice.")
     null: str = choice("auto", "auto|permutation|bootstrap|asymptotic", "The null distribution.")
     resamples: str | int = option(
@@ -176,7 +193,11 @@ class ReadSettings(Settings):
     """How a table is read, and which column orders or groups its rows."""
 
     time: str | None = option(None, values.text, "COL", "The rows are a series, ordered by this column.")
-    group: str | None = option(None, values.text, "COL", "Rows that share this column's value are a cluster.")
+    group: str | None = option(
+        None, values.text, "COL", "Rows that share this value are a cluster, or with --time, a panel's unit."
+    )
+    place: str | None = option(None, values.column_pair, "X,Y", "The rows are places on a map, at these coordinates.")
+    count: str | None = option(None, values.text, "COL", "Each row stands for this many.")
     scheduler: str | None = option(None, values.text, "ADDRESS", "Run on this Dask cluster (Parquet and Delta only).")
     as_: Mapping[str, str] | None = option(
         None, _KINDS, "COL=KIND", "Take a column for a number, category or text.", repeated=True

@@ -126,6 +126,15 @@ def forecasts(rng):
     return pd.DataFrame({"forecast": forecast, "sd": sd, "demand": rng.normal(forecast, 1.3 * sd).round()})
 
 
+def shop(rng):
+    """Visits and returns both grow and peak at weekends. Visits also follow the adverts of three days earlier."""
+    days = pd.date_range("2024-01-01", periods=364)
+    adverts, weekend, growth = rng.gamma(4, 25, 367), days.day_of_week >= 5, np.linspace(0, 1, 364)
+    visits = 400 + 150 * growth + 120 * weekend + 0.4 * adverts[:-3] + 30 * rng.standard_normal(364)
+    returns = 30 + 15 * growth + 12 * weekend + 4 * rng.standard_normal(364)
+    return pd.DataFrame({"day": days.date, "adverts": adverts[3:], "visits": visits, "returns": returns}).round()
+
+
 TABLES = (
     ring,
     sinusoid,
@@ -140,6 +149,7 @@ TABLES = (
     deliveries_today,
     vans_in_kilometres,
     forecasts,
+    shop,
 )
 
 if __name__ == "__main__":

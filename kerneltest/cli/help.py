@@ -11,7 +11,7 @@ _OPTION_GROUPS = {
     "More outputs": "markdown junit save_model",
     "Rules": "expect allow",
     "The history": "at update every timezone window exclude accepted replace accept",
-    "If the rows depend on each other": "rows time group",
+    "If the rows depend on each other": "rows time group place period lag count",
     "For a sampler's draws": "score log_density bounds",
     "The method (the defaults suit most tables)": (
         "method locations train_fraction no_optimize kernel bandwidth scale text_kernel null resamples exact features "

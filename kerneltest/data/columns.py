@@ -12,13 +12,15 @@ Array = NDArray[Any]
 NUMBER, DATE, CATEGORY, TEXT, EMBEDDING, CLUSTER = "number", "date", "category", "text", "embedding", "cluster"
 # Squares of larger numbers overflow.
 LARGEST = 1e150
-# Three internal columns have names that start with a null character, so that no user's column can clash with them.
+# Internal columns have names that start with a null character, so that no user's column can clash with them.
 # This one holds the times that order the rows, or the clusters that group them.
 KEY = "\0key"
 # This one says which of two pooled tables each row came from.
 SOURCE = "\0source"
 # This one holds the time, when a conditional test of series with trends also conditions on it.
 CLOCK = "\0clock"
+# These hold each row's unit in a panel, and its coordinates on a map.
+UNIT, PLACE = "\0unit", "\0place"
 
 
 def quotient(numerator: Any, denominator: Any) -> Array:

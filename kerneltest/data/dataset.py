@@ -124,8 +124,12 @@ class Dataset:
     fraction: float = 1.0
     mapper: Mapper = thread_map
     notes: list[str] = field(default_factory=list)
-    # This reads the table's untested columns, at the given row positions.
-    other_columns: Callable[[Array], Sequence[Column]] = field(default=lambda positions: ())
+    # This reads the named columns of the table, or without names the untested ones, at some sorted row positions.
+    other_columns: Callable[..., Sequence[Column]] = field(default=lambda positions, names=(): ())
+    # These are the names of all the table's columns.
+    names: Sequence[str] = ()
+    # These columns change smoothly from row to row, which their ranks would not.
+    smooth: frozenset[str] = frozenset()
 
     @classmethod
     def scan(

@@ -1,6 +1,5 @@
 """Cutting dependent rows into units: blocks of a series, or clusters, which are taken to be independent."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,8 +8,6 @@ from kerneltest.data.columns import Array, Rows
 
 # These are enough units for a smooth null distribution, and few enough to keep a cross-covariance for each.
 UNITS = 128
-# Sign flips of fewer blocks have little power.
-_FEWEST_BLOCKS = 16
 
 
 @dataclass(frozen=True)
@@ -27,16 +24,13 @@ class KeyRanges:
     @classmethod
     def fit(cls, sample: Rows, most: int = UNITS) -> "KeyRanges":
         """Return at most `most` ranges, with about equally many of the sample's distinct keys in each."""
-        keys = np.unique(sample.key())
-        count = min(most, len(keys))
-        return cls(keys[np.arange(1, count) * len(keys) // count])
+        return cls.of(sample.key(), most)
 
     @classmethod
-    def within_a_trend(cls, sample: Rows) -> "KeyRanges":
-        """Return about √n blocks, too short for a trend to move far in, with two time points or more in each."""
-        most = min(UNITS, len(np.unique(sample.key())) // 2)
-        wanted = max(math.isqrt(len(sample)), _FEWEST_BLOCKS)
-        return cls.fit(sample, max(min(wanted, most), 1))
+    def of(cls, keys: Array, most: int) -> "KeyRanges":
+        distinct = np.unique(keys)
+        count = min(most, len(distinct))
+        return cls(distinct[np.arange(1, count) * len(distinct) // count])
 
     def __call__(self, rows: Rows) -> Array:
         return np.searchsorted(self.starts, rows.key(), side="right")

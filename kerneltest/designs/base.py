@@ -21,6 +21,7 @@ from kerneltest.inference.choose import exchangeable_null
 from kerneltest.inference.evidence import AnyOf, Evidence, markov_bound, under_all_nulls
 from kerneltest.inference.family import Family
 from kerneltest.inference.flips import few_units_carry
+from kerneltest.inference.innovations import filtered_effect
 from kerneltest.inference.resampled import Resampled
 from kerneltest.inference.runs import inflated_limit, too_few_co_occurrences
 from kerneltest.result import Inconclusive
@@ -61,7 +62,8 @@ def cut_apart(tables: Sequence[Dataset], counts: Sequence[int]) -> Units:
 class Design:
     """How rows depend on each other: what to remove first, which rows form a unit, and how to resample.
 
-    A subclass needs a `name` and `flips`. A method asks a design for what it needs, and never which one it is.
+    A subclass needs a `name`, and `flips` or a `_bootstrap` of its own. A method asks a design for what it needs,
+    and never which one it is.
     """
 
     # A result reports this name in `settings["rows"]`.
@@ -75,34 +77,54 @@ class Design:
 
     residuals: Residuals | None = None
 
+    @property
+    def inflation(self) -> float:
+        """The factor by which the null's variance is widened for a regression's fit."""
+        return self.residuals.inflation if self.residuals else 1.0
+
     # These methods say what is removed before a test.
+
+    def with_options(self, settings: NullSettings) -> "Design":
+        """Return the design as --period and --lag shape it."""
+        return self
+
+    def effect(self, test: CrossCovariance) -> float:
+        """Return the effect of a sub-test that has been tested, without what this design takes for no dependence."""
+        return filtered_effect(test)
+
+    def for_variables(self, sample: Rows, variables: Sequence[Sequence[str]]) -> "Design":
+        """Return the design under which these variables are tested against each other."""
+        return self
 
     def trend(self, sample: Rows, name: str) -> Trend | None:
         """Return the part of a column that another could share without being related to it."""
         return None
 
-    def after_removing(self, trends: Sequence[Sequence[Trend | None]], data: Dataset) -> "Design":
-        """Return the design of what is left when each variable's trends are gone."""
-        return self
+    def is_smooth(self, sample: Rows, name: str) -> bool:
+        """Whether the column changes so smoothly that ranks would add more noise than its innovations have."""
+        return False
+
+    def with_trends(self, trends: Sequence[Sequence[Trend | None]]) -> tuple["Design", list[Trend]]:
+        """Return the design for variables whose columns have these trends, and those trends that are to be removed."""
+        return self, []
 
     def prepared(
         self, data: Dataset, variables: Sequence[Sequence[str]], conditional: bool
-    ) -> tuple[Dataset, "Design", list[str]]:
-        """Return the table to test, its design, and the columns that had a trend.
+    ) -> tuple[Dataset, "Design", list[Trend]]:
+        """Return the table to test, its design, and the trends that were removed.
 
-        A trend misleads only if two variables have one. The --given columns may be its cause, so a `conditional` test
-        keeps it, and regresses on them and the time at once.
+        The --given columns may be a trend's cause, so a `conditional` test keeps it, and regresses on them and the time
+        at once.
         """
         if len(variables) < 2:
             return data, self, []
-        by_variable = [
-            [trend for name in variable if (trend := self.trend(data.sample, name))] for variable in variables
-        ]
-        if sum(map(bool, by_variable)) < 2:
-            return data, self, []
-        trends = [trend for variable in by_variable for trend in variable]
-        changed = data.changed(with_clock if conditional else partial(without_trends, trends))
-        return changed, self.after_removing(by_variable, data), [trend.name for trend in trends]
+        design, trends = self.with_trends([[self.trend(data.sample, name) for name in names] for names in variables])
+        if conditional and any(trend.rises for trend in trends):
+            data = data.changed(with_clock)
+        elif trends and not conditional:
+            data = data.changed(partial(without_trends, trends))
+        smooth = frozenset(name for names in variables for name in names if self.is_smooth(data.sample, name))
+        return replace(data, smooth=smooth), design, trends
 
     def of_residuals(self, residuals: Residuals, strata: Array | None = None) -> "Design":
         """Return the design of a regression's residuals. `strata` has each row's level, if it took out level means."""
@@ -222,7 +244,7 @@ class Design:
         For values in few runs, the large-sample null must reject too, widened by the design effect. With few effective
         rows, so must the null for independent rows.
         """
-        flips = self.flips(test, settings, self.residuals.inflation if self.residuals else 1)
+        flips = self.flips(test, settings, self.inflation)
         scales = range(len(test.pairs))
         for_runs = []
         if self._comes_in_few_runs(test):

@@ -5,18 +5,22 @@ whether they are a series, the test runs both ways.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pkgutil import resolve_name
+from typing import Any
 
 import numpy as np
 
 from kerneltest.data.columns import Array
 from kerneltest.data.dataset import Dataset
 from kerneltest.designs.base import Design
-from kerneltest.designs.recognition import EITHER, INDEPENDENT, SERIES, Candidates, OrderReader
+from kerneltest.designs.lags import over_lags
+from kerneltest.designs.layout import Layout
+from kerneltest.designs.recognition import EITHER, INDEPENDENT, OrderReader, Recognised, Variables
+from kerneltest.designs.trends import trend_note
 from kerneltest.result import Inconclusive, Result
 from kerneltest.settings import DESIGNS, NullSettings
-from kerneltest.support.errors import listing
+from kerneltest.support.errors import InputError
 
 # This advice ends a message when the verdict depends on the design.
 ROWS_ADVICE = (
@@ -24,8 +28,25 @@ ROWS_ADVICE = (
     "If the rows follow each other in time, add --rows series."
 )
 _ALIKE = "neighbouring rows are alike"
+_NO_LAYOUT = Layout()
 # These values of --null are valid only for independent rows.
 _NEED_EXCHANGEABLE_ROWS = ("permutation", "asymptotic")
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """The designs that a table may have. With more than one, a test runs under each."""
+
+    designs: tuple[Design, ...]
+    # This tells the user what was assumed, if anything was.
+    note: str = ""
+    layout: Layout = field(default_factory=Layout)
+    # Whether the user named the design.
+    declared: bool = False
+
+    def described(self, design: Design) -> dict[str, Any]:
+        """Return a result's `settings["design"]`."""
+        return {"name": design.name, "assumed": not self.declared, **self.layout.described()}
 
 
 def design_named(name: str) -> Design:
@@ -33,16 +54,58 @@ def design_named(name: str) -> Design:
 
 
 def candidates_for(
-    readers: Sequence[OrderReader], variables: Sequence[Sequence[str]], null: NullSettings
+    readers: Sequence[OrderReader],
+    variables: Variables,
+    null: NullSettings,
+    declared: Layout = _NO_LAYOUT,
+    plain: bool = False,
 ) -> Candidates:
-    """Return the design that the user named, or those that the tables suggest. A series in one counts for all."""
+    """Return the design that the user named, or those that the tables suggest.
+
+    `declared` has the columns that options name. With `plain`, the rows can only be independent or a series.
+    """
+    if null.rows == "series" and len(variables) > 1:
+        # Several rows to a time may be a panel whose unit was not named.
+        times = readers[0].data.sample.key()
+        tied = len(np.unique(times)) <= len(times) / 2
+        found = (
+            readers[0].in_time(panel=bool(null.lag or null.period))
+            if not declared.time
+            else Recognised(("series",), layout=declared)
+        )
+        if declared.time and tied and (panel := readers[0].as_panel(variables)) and panel.layout.unit:
+            found = replace(panel, layout=replace(declared, unit=panel.layout.unit))
+        if null.period and found.layout.unit:
+            raise InputError(f"--period is not used with a panel, as of {found.layout.unit} here. Leave it out.")
+        return replace(_resolved(found, readers, null), declared=not found.note)
     if null.rows != "auto":
-        return Candidates((design_named(null.rows),))
+        return replace(_resolved(Recognised((null.rows,), layout=declared), readers, null), declared=True)
     by_table = [reader.read(variables) for reader in readers]
-    precedence = [INDEPENDENT, EITHER, SERIES]
-    found = max(by_table, key=lambda candidates: (precedence.index(candidates.designs), candidates.note))
+    # A series in one table counts for all, and any other layout only if all have it.
+    precedence = {INDEPENDENT.designs: 0, EITHER.designs: 1, ("series",): 2}
+    found = max(by_table, key=lambda each: (precedence.get(each.designs, 3), each.note))
+    if found.designs not in precedence and (
+        plain or (readers[1:] and not all(each.has(found.layout) for each in readers))
+    ):
+        found = EITHER
     # A null for independent rows that was asked for by name still runs.
-    return Candidates(EITHER) if found.designs == SERIES and null.null in _NEED_EXCHANGEABLE_ROWS else found
+    if null.null in _NEED_EXCHANGEABLE_ROWS and "independent" not in found.designs:
+        found = Recognised(("independent", *found.designs), layout=found.layout)
+    return _resolved(found, readers, null)
+
+
+def _resolved(found: Recognised, readers: Sequence[OrderReader], null: NullSettings) -> Candidates:
+    """Return the designs of these names. Between two tables, a panel's units and a map's tiles are clusters."""
+    names = ["clusters" if len(readers) > 1 and name in ("panel", "map") else name for name in found.designs]
+    return Candidates(tuple(design_named(name).with_options(null) for name in names), found.note, found.layout)
+
+
+def with_layout(tables: Sequence[Dataset], candidates: Candidates) -> list[Dataset]:
+    """Return the one or two tables with the internal columns that the designs need."""
+    if len(tables) == 1:
+        return [candidates.layout.attached(tables[0])]
+    is_clustered = any(design.name == "clusters" for design in candidates.designs)
+    return candidates.layout.as_clusters(tables) if is_clustered else list(tables)
 
 
 def settings_under(design: Design, null: NullSettings) -> NullSettings:
@@ -50,41 +113,45 @@ def settings_under(design: Design, null: NullSettings) -> NullSettings:
     return replace(null, null="auto") if null.null in _NEED_EXCHANGEABLE_ROWS and not design.exchangeable else null
 
 
-def trend_note(columns: Sequence[str]) -> str:
-    return f"For the test as a series, a trend in time was removed from {listing(columns)}."
-
-
 def under_each_design(
     test: Callable[[Dataset, Design, NullSettings], Result],
-    tables: Sequence[Dataset],
-    variables: Sequence[Sequence[str]],
+    data: Dataset,
+    variables: Variables,
     null: NullSettings,
     candidates: Candidates | None = None,
     conditional: bool = False,
 ) -> Result:
-    """Run the test on the first table, as each candidate design prepares it, and return the merged result.
+    """Run the test on the table, as each candidate design prepares it, and return the merged result.
 
-    All the `tables` are read to find the candidates, unless those are given. `variables` has each tested variable's
-    columns, and `conditional` says that the test has --given columns.
+    `variables` has each tested variable's columns, and `conditional` says that the test has --given columns. Without
+    `candidates`, the rows may be independent or a series.
     """
-    candidates = candidates or candidates_for([OrderReader(table) for table in tables], variables, null)
-    results, notes = {}, candidates.assumptions
+    candidates = candidates or candidates_for([OrderReader(data)], variables, null, plain=True)
+    if null.lag:
+
+        def at_one_lag(shifted: Dataset, settings: NullSettings) -> Result:
+            return under_each_design(test, shifted, variables, replace(settings, lag=None), candidates, conditional)
+
+        return over_lags(at_one_lag, data, variables[0], null, candidates.designs[0].name)
+    results, notes = {}, [candidates.note] * bool(candidates.note)
     for design in candidates.designs:
-        data, remaining, detrended = design.prepared(tables[0], variables, conditional)
-        result = test(data, remaining, settings_under(design, null))
-        kinds = result.settings["kinds"] | {name: tables[0].sample[name].kind for name in detrended}
-        results[design.name] = replace(result, settings=result.settings | {"kinds": kinds})
-        if detrended:
-            notes.append(trend_note(detrended))
-    result = merged(results, candidates.note)
+        prepared, remaining, trends = design.for_variables(data.sample, variables).prepared(
+            data, variables, conditional
+        )
+        result = test(prepared, remaining, settings_under(design, null))
+        kinds = result.settings["kinds"] | {trend.name: data.sample[trend.name].kind for trend in trends}
+        settings = result.settings | {"kinds": kinds, "design": candidates.described(remaining)}
+        results[design.name] = replace(result, settings=settings)
+        notes += [trend_note(trends)] if trends else []
+    result = merged(results)
     return replace(result, warnings=[*result.warnings, *notes]).decided()
 
 
-def merged(results: Mapping[str, Result], hint: str) -> Result:
+def merged(results: Mapping[str, Result]) -> Result:
     """Return one result from those of the designs, which are keyed by name with the most cautious design last.
 
-    The largest p-value stands. If only another design rejects, the verdict is inconclusive, its reason ends with
-    `hint`, and the details say what that design found.
+    The largest p-value stands. If only another design rejects, the verdict is inconclusive, and the details say
+    what that design found.
     """
     in_order = list(results.values())
     first, last = in_order[0], in_order[-1]
@@ -105,7 +172,7 @@ def merged(results: Mapping[str, Result], hint: str) -> Result:
     if disputed:
         figures = f"p = {first.pvalue:.3g} for separate rows, {last.pvalue:.3g} for a {last.settings['rows']}"
         why_inconclusive = Inconclusive(
-            f"{_ALIKE}, and that decides the answer ({figures}). {ROWS_ADVICE} {hint}".strip(), strongest.pvalue
+            f"{_ALIKE}, and that decides the answer ({figures}). {ROWS_ADVICE}", strongest.pvalue
         )
     details = {**described.details, "pvalue_by_rows": {name: result.pvalue for name, result in results.items()}}
     if disputed and "segments" in details:

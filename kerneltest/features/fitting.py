@@ -221,7 +221,7 @@ def fit_encoder(
     if settings.exact:
         check_exact_size(data.n)
     coordinates = Coordinates.fit(data, columns, settings, binned)
-    if respaced:
+    if respaced or data.smooth.issuperset(columns):
         coordinates = coordinates.respaced(data.sample)
     if not settings.exact and data.n > _DENSE_ROWS:
         coordinates = coordinates.bucketed(data.sample, max(settings.rank or 0, _MOST_LABELS), settings.seed)

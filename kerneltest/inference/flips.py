@@ -4,7 +4,6 @@ A unit is a group of rows that is taken to be independent of the others, such as
 """
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +11,6 @@ import numpy as np
 from kerneltest.data.columns import Array
 from kerneltest.data.streams import stream
 from kerneltest.inference.resampled import Resampled
-from kerneltest.inference.steps import with_steps
 from kerneltest.inference.stopping import EXCEEDANCES, USUAL_RESAMPLES, resample
 from kerneltest.result import Inconclusive
 from kerneltest.settings import NullSettings
@@ -51,21 +49,26 @@ def few_units_carry(units: UnitSums, scale: int, level: float) -> bool:
     return bool(sizes.sum() ** 2 < 2 * fewest_units(level) * sizes @ sizes)
 
 
-def series_blocks(units: UnitSums, level: float) -> tuple[Array, float]:
-    """Merge neighbouring units until their sums are nearly uncorrelated.
+def series_blocks(
+    units: UnitSums, level: float, fewest: int = _FEWEST_BLOCKS, most: int = _MOST_BLOCKS
+) -> tuple[Array, float]:
+    """Merge neighbouring units into between `fewest` and `most` blocks, until their sums are nearly uncorrelated.
 
     Returns the first unit of each block, and the correlation that is left between neighbouring blocks.
     """
-    fewest, count = max(_FEWEST_BLOCKS, fewest_units(level) + 3), len(units.rows)
+    fewest, count = max(fewest, fewest_units(level) + 3), len(units.rows)
     flat = units.parts[0].reshape(count, -1)
     centred = flat - np.outer(units.rows / units.rows.sum(), flat.sum(axis=0))
+    correlation = 0.0
     while True:
         starts = np.arange(count) * len(flat) // count
         sums = np.add.reduceat(centred, starts)
         total = np.sum(sums**2)
         # Centring biases the correlation by -1 / count.
-        correlation = float(np.sum(sums[1:] * sums[:-1]) / total + 1 / count) if total else 0.0
-        if (correlation < _SLIGHT_CORRELATION and count <= _MOST_BLOCKS) or count <= fewest:
+        measured = float(np.sum(sums[1:] * sums[:-1]) / total + 1 / count) if total else 0.0
+        # Doubling the blocks' length at best halves the correlation, and a few blocks can hide it by chance.
+        correlation = max(measured, correlation / 2)
+        if (correlation < _SLIGHT_CORRELATION and count <= most) or count <= fewest:
             return starts, float(np.clip(correlation, 0, MOST_CORRELATION))
         count = max(count // 2, fewest)
 
@@ -88,23 +91,17 @@ def sign_flips(
     *,
     influence: Array | None = None,
     blocks: tuple[Array, float] | None = None,
-    steps: Sequence[Array] = (),
     variance_floors: Array | None = None,
 ) -> Resampled:
     """Return the evidence under the wild bootstrap, whose variance is multiplied by `inflation`.
 
     `name` is what the result calls this null. `influence` is each unit's contribution to the clearest possible finding,
     which tells whether the flips could reject at all. `blocks` merges neighbouring units, and is what `series_blocks`
-    returns. `steps` are the differences of x and of y from row to row, to be tested as one more scale.
-    `variance_floors` has a total variance for each scale, to which the flipped sums are widened if they fall short.
+    returns. `variance_floors` has a total variance for each scale, to which the flipped sums are widened if they fall
+    short.
     """
     require_units(len(test.units.rows), 2, settings.level)
     null, parts, rows = Resampled.of(test, name), test.units.parts, test.units.rows
-    if steps:
-        x, y = steps
-        members = (test.units.of_sample == unit for unit in range(len(rows)))
-        parts = [*parts, np.array([x[in_unit].T @ y[in_unit] / len(x) for in_unit in members])]
-        null = with_steps(null, test.statistic, x, y)
     if influence is None:
         # In two tables, the smaller one's rows count for more.
         influence = np.abs(test.units.y[0][:, 0]) if test.two_sample else rows

@@ -59,21 +59,6 @@ def _long_run_variance(means: Array, rows: Array) -> float:
     return float(np.average(estimates, weights=np.minimum(rows[1:], rows[:-1]))) if len(estimates) else 0.0
 
 
-def series_design_effect(test: CrossCovariance, scale: int, centred_in_units: bool) -> float:
-    """Return the design effect of a cross-covariance over a series. Centring in units removes the longer runs."""
-    unit_means, count = _unit_means(test, scale), len(test.units.rows)
-    # Runs shorter than a unit show in the differences between neighbouring units.
-    short_runs = min(_long_run_variance(means, test.units.rows) for means in unit_means)
-    if centred_in_units:
-        return max(short_runs, 1.0)
-    # Longer runs show in the autocovariances of the units' means, which Bartlett's formula combines.
-    x, y = (
-        np.array([np.vdot(means[lag:], means[: count - lag]) / count for lag in range(count)]) for means in unit_means
-    )
-    long_runs = 2 * x @ y - x[0] * y[0]
-    return max(short_runs, float(test.n / count * long_runs), 1.0)
-
-
 def too_few_co_occurrences(test: CrossCovariance, scale: int, design_effect: float) -> bool:
     """Whether the values come in runs, and in so few that sign flips would too seldom see them coincide."""
     return design_effect > _LEAST_DESIGN_EFFECT and test.effective_rows(scale) < _CO_OCCURRENCES * design_effect

@@ -8,19 +8,13 @@ from kerneltest.data.columns import Array
 from kerneltest.data.streams import stream
 from kerneltest.inference.resampled import Resampled
 from kerneltest.inference.routes import ordered_route
-from kerneltest.inference.steps import steps_of, with_steps
 from kerneltest.inference.stopping import Draw, resample
 from kerneltest.result import Inconclusive
 from kerneltest.settings import MAX_RESAMPLES, NullSettings
 from kerneltest.statistics.covariance import CrossCovariance
 
 # Shifts cost as much as permutations, which past this many rows is seconds.
-SHIFT_ROWS = 5000
-# A clock or a switch changes direction no more often than this, even in its features. Its differences from row to row
-# then say nothing, and shifts miss even a large effect.
-_FEW_TURNS = 3
-# Against such a variable, an effect above this size makes the verdict inconclusive unless the test rejects.
-_LARGE_EFFECT = 0.25
+_SHIFT_ROWS = 5000
 # A series is cut into this many blocks to measure its noise.
 _BLOCKS = 40
 # With no change, chance and autocorrelation make long windows vary up to this many times more than the blocks suggest.
@@ -74,47 +68,14 @@ def _variance_inflation(features: Array) -> float:
 def shifts(test: CrossCovariance, settings: NullSettings) -> Resampled:
     """Return the evidence when one variable is shifted along the other.
 
-    A long table's rows are thinned evenly for the shifts, and the extra noise errs on the safe side. In a test of
-    independence by a squared norm, the differences from row to row join as one more scale.
+    A long table's rows are thinned evenly for the shifts, and the extra noise errs on the safe side.
     """
-    thinning = slice(None, None, -(-len(test.x.features) // SHIFT_ROWS))
+    thinning = slice(None, None, -(-len(test.x.features) // _SHIFT_ROWS))
     x, y = (marginal.features.take(thinning).all_rows() for marginal in (test.x, test.y))
     n, pairs = len(x[0]), list(test.pairs)
     null = Resampled.of(test, "shifts")
-    if test.statistic.quadratic and not test.two_sample:
-        x, y = ([*matrices, steps_of(matrices[0])] for matrices in (x, y))
-        pairs.append((len(x) - 1, len(y) - 1))
-        differences = (np.diff(side[0][:, 0]) for side in (x, y))
-        turns = [int(np.count_nonzero(np.diff(np.sign(steps[steps != 0])))) for steps in differences]
-        if min(turns) <= _FEW_TURNS and test.effect() > _LARGE_EFFECT:
-            cause = f"{test.names[turns.index(min(turns))]} hardly ever changes direction in these {test.n:,} rows"
-            cause += ", so a link cannot be told from a coincidence"
-            reason = Inconclusive(f"{cause}. If the other's noise has no memory, use --rows independent.")
-            null = replace(null, why_inconclusive=reason)
-        null = with_steps(null, test.statistic, x[-1], y[-1])
     if test.two_sample:
         null = replace(null, variance_inflation=np.array([_variance_inflation(x[i]) for i, _ in pairs]))
     circle = _CircularShifts(n, not test.two_sample, settings)
     route = ordered_route(x, y, pairs, test.statistic, lambda rng, numbers: circle.partners(np.arange(n), numbers))
     return circle.resample(null, route.sampler(settings.seed))
-
-
-def sparse_shifts(test: CrossCovariance, settings: NullSettings) -> Resampled:
-    """Return the evidence under shifts, for a series of any length in which x or y nearly always has one value.
-
-    That value's features are subtracted from every row, so that only the other rows need partners.
-    """
-    x, y, pairs = test.x, test.y, test.pairs
-    if y.rare_rows < x.rare_rows:
-        x, y, pairs = y, x, [(j, i) for i, j in pairs]
-    commonest = np.argmax(np.asarray(x.counts))
-    rare = np.flatnonzero(x.features.codes != commonest)
-    lefts = [rows - table[commonest] for rows, table in zip(x.features.take(rare).all_rows(), x.matrices)]
-    circle = _CircularShifts(test.n, True, settings)
-
-    def statistics_of(number: int) -> list[float]:
-        rights = y.features.take(circle.partners(rare, range(number, number + 1))[0]).all_rows()
-        return [test.statistic.value(test.statistic.cross(lefts[i], rights[j][:, None]) / test.n)[0] for i, j in pairs]
-
-    null = Resampled.of(test, "shifts")
-    return circle.resample(null, lambda numbers: np.array([statistics_of(number) for number in numbers]))

@@ -31,15 +31,21 @@ def _at(positions: Array, names: Sequence[str], part: RawPart) -> list[list[pa.C
 
 
 def other_columns(
-    source: Source, known: Sequence[str], settings: ReadSettings, mapper: Mapper | None, offset: int, positions: Array
+    source: Source,
+    known: Sequence[str],
+    settings: ReadSettings,
+    mapper: Mapper | None,
+    offset: int,
+    positions: Array,
+    names: Sequence[str] = (),
 ) -> list[Column]:
-    """Return the numbers, dates and categories that are not among the `known` columns, at these positions.
+    """Return the numbers, dates and categories among `names`, or else beside the `known` columns, at these positions.
 
     `offset` is the position of the table's first row. A column that cannot be read is passed over, since the user did
     not ask for it.
     """
     ends = dict.fromkeys(source.names[:_END_COLUMNS] + source.names[-_END_COLUMNS:])
-    names = [name for name in ends if name not in known and source.names.count(name) == 1]
+    names = [name for name in names or (name for name in ends if name not in known) if source.names.count(name) == 1]
     blocks, columns = [], []
     # In Parquet, one column can be damaged or too large alone. Elsewhere a failure is the whole table's.
     with suppress(InputError if source.shareable else UnevenColumn):

@@ -221,4 +221,4 @@ class Survey:
             for stored, reading in readings.values()
             if reading.origin and not offset
         )
-        return replace(data, notes=[*self.source.notes, *origin_notes], other_columns=others)
+        return replace(data, notes=[*self.source.notes, *origin_notes], other_columns=others, names=self.source.names)

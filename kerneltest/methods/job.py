@@ -3,22 +3,27 @@
 import os
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 from pkgutil import resolve_name
 from typing import Any
 
 from kerneltest.commands import Request
 from kerneltest.data.dataset import Dataset
 from kerneltest.data.parallel import Mapper
-from kerneltest.designs.candidates import under_each_design
+from kerneltest.designs.base import Design
+from kerneltest.designs.candidates import Candidates, candidates_for, under_each_design, with_layout
+from kerneltest.designs.clues import frequency_notes
+from kerneltest.designs.layout import Layout
+from kerneltest.designs.recognition import OrderReader, Variables
 from kerneltest.features.coordinates import check_settings_fit
 from kerneltest.features.kernels import make_kernel
 from kerneltest.features.text import text_kernels
 from kerneltest.io.opening import local_paths
 from kerneltest.io.source import Source
 from kerneltest.result import Result
-from kerneltest.settings import ReadSettings
-from kerneltest.support.errors import require
+from kerneltest.settings import NullSettings, ReadSettings
+from kerneltest.support.errors import InputError, require
 from kerneltest.support.viewing import Viewable
 
 
@@ -59,27 +64,49 @@ class BaseJob:
         """Return a context that keeps other runs away from a file that this one rewrites."""
         return nullcontext()
 
+    def declared_layout(self, source: Source) -> Layout:
+        """Return the columns that --time, --group and --place name, as the table spells them."""
+        reading = self.request.reading
+        place = source.select([reading.place]) if reading.place else []
+        if reading.place and len(place) != 2:
+            raise InputError("--place needs two columns, as in --place lon,lat.")
+        time, unit = (source.column(name) if name else "" for name in (reading.time, reading.group))
+        return Layout((time,) * bool(time), unit, tuple(place))
+
+    def recognised(
+        self, source: Source, tables: Sequence[Dataset], variables: Variables
+    ) -> tuple[list[Dataset], Candidates]:
+        """Return the tables with what their designs need, and the designs that may apply to these variables."""
+        check_settings_fit(tables[0], self.request.features)
+        declared = self.declared_layout(source)
+        if len(variables) > 1 and (tested := set(declared.place).intersection(chain(*variables))):
+            raise InputError(
+                f"--place allows for all that {min(tested)} explains, so it cannot be tested. Leave one out."
+            )
+        candidates = candidates_for([OrderReader(table) for table in tables], variables, self.request.null, declared)
+        first, *others = with_layout(tables, candidates)
+        notes = frequency_notes(first, list(chain(*variables)))
+        return [replace(first, notes=[*first.notes, *notes]), *others], candidates
+
     def under_each_design(
         self,
         test: Callable[..., Result],
-        tables: Sequence[Dataset],
-        variables: Sequence[Sequence[str]],
+        data: Dataset,
+        variables: Variables,
+        candidates: Candidates,
         conditional: bool = False,
     ) -> Result:
-        """Run a test of these variables under each design (independent rows, a series or clusters) that may apply.
+        """Run a test of these variables under each of the candidate designs.
 
         `test` takes the keywords `data`, `design`, `features` and `null`. `conditional` says that it has --given
         columns.
         """
-        check_settings_fit(tables[0], self.request.features)
         features, null = self.request.features, self.request.null
-        return under_each_design(
-            lambda data, design, settings: test(data=data, design=design, features=features, null=settings),
-            tables,
-            variables,
-            null,
-            conditional=conditional,
-        )
+
+        def run(data: Dataset, design: Design, null: NullSettings) -> Result:
+            return test(data=data, design=design, features=features, null=null)
+
+        return under_each_design(run, data, variables, null, candidates, conditional)
 
 
 def job_for(request: Request) -> BaseJob:

@@ -74,6 +74,11 @@ class CrossCovariance(Subtest):
     # This is true if it joins sub-tests that each need a p-value of their own.
     is_family: bool = False
     names: Sequence[str] = ("x", "y")
+    # These are the rows, and unless a further pass over them would cost too much, the features of x and y at any.
+    data: Dataset
+    encode: Encode | None = None
+    # This keeps the sub-test after each filter that has been applied to its features.
+    filtered: dict[object, "CrossCovariance"] = field(default_factory=dict)
 
     def varying_scales(self) -> list[int]:
         """Return the scales at which neither variable is constant."""
@@ -140,19 +145,16 @@ def measure(
     units: Units | None = None,
     *,
     by_unit: bool = False,
-    centred_in_units: bool = False,
     known: Moments | None = None,
 ) -> list[CrossCovariance]:
     """Return each hypothesis's cross-covariance over all the rows.
 
     `units` are needed only where they are not ranges of the rows' key, which is their time or cluster. A null asks for
-    sums by unit when it needs them. If `by_unit` says that it will, a large table is spared a pass. `centred_in_units`
-    centres the features on each unit's mean in place of the table's. `known` are the sums, kept by unit or not as
-    `by_unit` says, if the caller has already made that pass.
+    sums by unit when it needs them. If `by_unit` says that it will, a large table is spared a pass. `known` are
+    the sums, kept by unit or not as `by_unit` says, if the caller has already made that pass.
     """
     sampled = encode(data.sample)
-    centred = _centred_in_each_unit if centred_in_units else _centred
-    first_pass_by_unit = centred_in_units or (by_unit and not data.whole)
+    first_pass_by_unit = by_unit and not data.whole
 
     @cache
     def summed(by_unit: bool) -> Moments:
@@ -181,7 +183,7 @@ def measure(
         hypothesis = hypotheses[number]
         x, y = marginals[hypothesis.x], marginals[hypothesis.y]
         statistic = hypothesis.statistic.bound_to(x, y)
-        matrices = [part.sum(axis=0) for part in centred(moments, number, hypothesis, sampled).parts]
+        matrices = [part.sum(axis=0) for part in _centred(moments, number, hypothesis, sampled).parts]
         observed = np.array([statistic.value(matrix[None])[0] for matrix in matrices])
         sizes = (x.trace(i) * y.trace(j) for i, j in hypothesis.pairs)
         return CrossCovariance(
@@ -194,13 +196,20 @@ def measure(
             y=y,
             pairs=hypothesis.pairs,
             matrices=matrices,
-            sum_units=lambda: replace(centred(summed(True), number, hypothesis, sampled), of_sample=sample_units()),
+            sum_units=lambda: replace(_centred(summed(True), number, hypothesis, sampled), of_sample=sample_units()),
             two_sample=hypothesis.two_sample,
             names=hypothesis.names,
+            data=data,
+            encode=None if known else partial(_encode_pair, encode, hypothesis.x, hypothesis.y),
             load_rows=None if data.whole else lambda: (every_row()[hypothesis.x], every_row()[hypothesis.y]),
         )
 
     return [subtest(number) for number in range(len(hypotheses))]
+
+
+def _encode_pair(encode: Encode, x: int, y: int, rows: Rows) -> list[Features]:
+    variables = encode(rows)
+    return [variables[x], variables[y]]
 
 
 def marginal_of(features: Features) -> Marginal:
@@ -270,17 +279,6 @@ def _centred(moments: Moments, number: int, hypothesis: Hypothesis, variables: S
     """Return each unit's sums for features that are centred on the whole table's mean."""
     units = _uncentred(moments, number, hypothesis, variables)
     return _about_the_mean(units, hypothesis.pairs, hypothesis.statistic, np.ones(len(units.rows)))
-
-
-def _centred_in_each_unit(
-    moments: Moments, number: int, hypothesis: Hypothesis, variables: Sequence[Features]
-) -> UnitSums:
-    """Return each unit's sums, with the products taken about that unit's means."""
-    units, parts = _uncentred(moments, number, hypothesis, variables), []
-    for part, (i, j) in zip(units.parts, hypothesis.pairs):
-        totals = zip(units.x[i] / units.rows[:, None], units.y[j] / units.rows.sum())
-        parts.append(part - np.concatenate([hypothesis.statistic.cross(x[None], y[None, None]) for x, y in totals]))
-    return replace(units, parts=parts)
 
 
 def _about_the_mean(units: UnitSums, pairs: Sequence[Pair], statistic: Statistic, weights: Array) -> UnitSums:

@@ -15,6 +15,10 @@ from typing import Any
 Parser = Callable[[Any], Any]
 
 
+# Each lag is a test of its own, and this many cover a year of days in both directions.
+_MOST_LAGS = 1000
+
+
 def number(wanted: str, accept: Callable[[float], bool]) -> Parser:
     """Return a parser of the finite numbers that pass `accept`. `wanted` describes them in the error."""
 
@@ -154,3 +158,20 @@ def batch_names(value: Any) -> list[str]:
     """Return batches' names, which may come in a list or with commas between them."""
     items = value if isinstance(value, list | tuple) else [value]
     return [batch_name(piece) for item in items for piece in batch_name(item).split(",")]
+
+
+def column_pair(value: Any) -> str:
+    """Return two names, which may come as a list, with a comma between."""
+    return ",".join(map(text, value)) if isinstance(value, list | tuple) else text(value)
+
+
+def lags(value: Any) -> tuple[int, int]:
+    """Return the least and the greatest lag of K, A:B, a pair or a range."""
+    if isinstance(value, range) and len(value) and value.step == 1:
+        value = value[0], value[-1]
+    ends = [str(end).strip() for end in (value if isinstance(value, list | tuple) else str(value).split(":"))]
+    if len(ends) in (1, 2) and all(re.fullmatch(r"[-+]?\d{1,9}", end) for end in ends):
+        first, last = int(ends[0]), int(ends[-1])
+        if 0 <= last - first < _MOST_LAGS:
+            return first, last
+    raise ValueError(f"a whole number, or a range such as -5:5 of at most {_MOST_LAGS} lags")

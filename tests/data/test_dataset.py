@@ -106,7 +106,7 @@ def test_streamed_series(write, streaming, rng):
     path = write(table.assign(c=table.a + 3 * table.b), "series.parquet")
     for test in (kerneltest.indep, kerneltest.fsic):
         apart = test("a", "b", data=path)
-        assert apart.pvalue > 0.01 and apart.settings["null"] == "block-bootstrap"
+        assert apart.pvalue > 0.01 and apart.settings["null"] in ("innovations", "shifts")
         assert test("a", "c", data=path).reject
 
 

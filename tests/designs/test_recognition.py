@@ -106,8 +106,13 @@ def test_a_step_beside_a_wandering_series_is_not_taken_for_sorting(rng):
     assert sum(result.reject for result in results) <= 4
 
 
-def test_many_runs_suggest_group(walks):
-    assert "--group shop" in indep("a", "b", data=walks.assign(shop=np.arange(200) // 5)).warnings[-1]
+def test_a_label_in_runs_marks_clusters_unless_their_means_are_a_series(rng):
+    shop = np.arange(400) // 10
+    table = pd.DataFrame(rng.standard_normal((40, 2))[shop] + rng.standard_normal((400, 2)), columns=["a", "b"])
+    design = indep("a", "b", data=table.assign(shop=shop)).settings["design"]
+    assert design == {"name": "clusters", "assumed": True, "group": "shop"}
+    slow = table + 4 * np.sin(np.arange(400) / 40)[:, None]
+    assert "pvalue_by_rows" in indep("a", "b", data=slow.assign(shop=shop)).details
 
 
 def test_inconclusive_is_no_finding_unless_its_effect_is_too_small_either_way(cli, write, walks):

@@ -49,14 +49,6 @@ def test_dependence_shows_under_a_growing_spread(rng, test, rows):
     assert test("a", "b", data=pd.DataFrame(noise * growth, columns=["a", "b"]), rows="series").reject
 
 
-def test_centring_in_stretches_against_the_textbook(rng):
-    x, y = rng.standard_normal((2, 400)) * np.exp(np.linspace(0, 3, 400))
-    found = indep(x, y + x / 3, rows="series", kernel="linear", scale="none", method="coco")
-    stretches = [own.reshape(20, 20) for own in (x, y + x / 3)]
-    covariance = np.mean([np.cov(*pair, ddof=0)[0, 1] for pair in zip(*stretches)])
-    assert found.statistic == pytest.approx(abs(covariance))
-
-
 @pytest.mark.parametrize(
     "run",
     [
@@ -79,17 +71,22 @@ def test_every_command_removes_the_trend_and_finds_what_is_left(rng, run):
 def test_one_trend_alone_stays_and_a_note_names_those_removed(rng):
     line, other, flat = SERIES["line"](rng), SERIES["line"](rng), rng.standard_normal(120)
     assert indep(line, flat, rows="series").warnings == []
-    assert indep(line, other, rows="series").warnings == [
-        "For the test as a series, a trend in time was removed from x, y."
-    ]
+    assert indep(line, other, rows="series").warnings == ["For the test as a series, a trend was removed from x, y."]
 
 
 def test_a_trend_is_dependence_on_the_time_itself(rng):
     days = np.sort(rng.choice(1000, 120, replace=False))
     table = pd.DataFrame({"day": days, "sales": days / 100 + rng.standard_normal(120)})
     assert indep("day", "sales", data=table).reject and scan(table)[0].reject
-    assert indep("day", "sales", data=table, time="day").verdict != "not-rejected"
-    assert "pvalue_by_rows" in indep("day", "sales", data=table.assign(sales=autoregressive(rng, 120))).details
+    assert indep("day", "sales", data=table, time="day").reject
+
+
+def test_memory_alone_is_no_trend():
+    def run(rng):
+        table = pd.DataFrame({"year": np.arange(1900, 2000), "level": autoregressive(rng, 100, 0.6)})
+        return indep("year", "level", data=table, time="year", resamples=19, rank=6).pvalue
+
+    assert_valid(run)
 
 
 def confounded_in_time(rng, levels, shared=0.0, n=600):

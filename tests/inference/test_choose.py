@@ -24,6 +24,10 @@ def days(rng, effect):
     return (pd.DataFrame({"day": first + np.arange(200) // 10, "value": own}) for first, own in zip((0, 20), values))
 
 
+def rising(rng, effect):
+    return np.arange(200), rng.standard_normal(200) + effect * np.linspace(0, 3, 200)
+
+
 def skewed(rng, shape, effect):
     values = rng.standard_normal(shape)
     return values + effect * values**2
@@ -33,8 +37,8 @@ CASES = [
     ("permutation", lambda rng, effect: indep(*normal(rng, 999, 2, effect))),
     ("asymptotic", lambda rng, effect: indep(*normal(rng, 30_000, 2, effect))),
     ("permutation", lambda rng, effect: indep(*flags(rng, effect))),
-    ("shifts", lambda rng, effect: indep(*normal(rng, 300, 2, effect), rows="series")),
-    ("block-bootstrap", lambda rng, effect: indep(*normal(rng, 8000, 2, effect), rows="series", bandwidth=1)),
+    ("autoregression", lambda rng, effect: indep(*rising(rng, effect), rows="series")),
+    ("innovations", lambda rng, effect: indep(*normal(rng, 8000, 2, effect).cumsum(axis=1), rows="series")),
     ("cluster-bootstrap", lambda rng, effect: indep(*normal(rng, 600, 2, effect), group=np.arange(600) // 10)),
     ("cluster-permutation", lambda rng, effect: drift(*days(rng, effect), group="day")),
     ("bootstrap", lambda rng, effect: indep(*normal(rng, 600, 3, effect))),
@@ -45,7 +49,7 @@ CASES = [
     ("simulation", lambda rng, effect: gof(skewed(rng, 60, effect), "normal(mean=0,sd=1)")),
     # Asked for by name.
     ("bootstrap", lambda rng, effect: gof(skewed(rng, 200, effect), "normal", null="bootstrap")),
-    ("block-bootstrap", lambda rng, effect: indep(*normal(rng, 600, 2, effect), rows="series", null="bootstrap")),
+    ("innovations", lambda rng, effect: indep(*normal(rng, 600, 2, effect), rows="series", null="bootstrap")),
     ("cluster-bootstrap", lambda rng, effect: drift(*days(rng, effect), group="day", null="bootstrap")),
     ("asymptotic", lambda rng, effect: drift(*days(rng, effect), x="value", null="asymptotic")),
     ("permutation", lambda rng, effect: indep(*normal(rng, 30_000, 2, effect), null="permutation", resamples=199)),

@@ -156,11 +156,11 @@ def test_ambiguity_is_an_error_that_names_the_flag(cli, write, rng):
     path = write(text(ambiguous, sep=";"))
     assert cli("indep", path, "--x", "n", "--y", "k").refused("1,201", "--decimal")
     assert cli("indep", path, "--x", "day", "--y", "k").refused("1/02/2024", "--date-order")
-    point, comma = (outcome(path, "n", "k", decimal=mark)[2].expected for mark in ".,")
+    point, comma = (outcome(path, "n", "k", decimal=mark, rows="independent")[2].expected for mark in ".,")
     assert point == pytest.approx(comma * 1e6)
     assert (
-        outcome(path, "day", "k", date_order="mdy")[2].expected
-        > 500 * outcome(path, "day", "k", date_order="dmy")[2].expected
+        outcome(path, "day", "k", date_order="mdy", rows="independent")[2].expected
+        > 500 * outcome(path, "day", "k", date_order="dmy", rows="independent")[2].expected
     )
 
 

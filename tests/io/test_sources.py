@@ -146,7 +146,7 @@ def test_json_lines_with_late_keys_and_mixed_types(cli, write, table, monkeypatc
     late = [{**row, "late": row["x"], "nested": {"a": [1]}} if index >= 60 else row for index, row in enumerate(rows)]
     lines = list(map(json.dumps, late))
     path = write(gzip.compress(("\ufeff" + "\r\n\r\n".join(lines)).encode()), "piped")
-    assert outcome(path) == outcome(pa.concat_tables([table[:3], table[4:]]))
+    assert outcome(path) == outcome(table.to_pandas().assign(x=lambda t: t.x.mask(t.index == 3)))
     assert outcome(path, "late") == outcome(table[60:])
     assert "nested.a" in scan(path).warnings[0]
     assert cli("indep", write("\n".join(lines)[:-9], "cut.jsonl"), *XY).refused("line 120", "JSON")

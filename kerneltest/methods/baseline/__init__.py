@@ -58,7 +58,19 @@ class ExtendSettings(Settings):
 
 FOLLOWED = Variable("x", "The columns to follow.  [default: all]", required=False)
 # Whole batches are compared, so the options about rows and features do not apply.
-ROW_OPTIONS = ("rows", "time", "group", "null", "resamples", "save_model", *FeatureSettings.options())
+ROW_OPTIONS = (
+    "rows",
+    "time",
+    "group",
+    "place",
+    "period",
+    "lag",
+    "count",
+    "null",
+    "resamples",
+    "save_model",
+    *FeatureSettings.options(),
+)
 
 
 def _require_a_file(typed: Mapping[str, Any]) -> None:

@@ -41,7 +41,7 @@ def _skipped(request: Request) -> Collection[str]:
     """Return the kinds of sub-test to leave out, after refusing the options that only two plain tables can use."""
     context = "with a history of batches"
     request.features.refuse(context, *request.features.options())
-    request.reading.refuse(context, "time", "group")
+    request.reading.refuse(context, "time", "group", "place", "count")
     request.null.refuse(context, "null", "resamples", "rows")
     if request.method != "all":
         raise InputError(f"--method is not used {context}. Leave out kinds of sub-test with --skip.")

@@ -66,6 +66,7 @@ COMMAND = Command(
     tables={"reference": "reference", "current": "data"},
     optional_table="current",
     methods=("all", "joint"),
+    without=("save_model", "save", "period", "lag"),
     settings=[HistorySettings, ArrivalSettings, RuleSettings, SubtestSettings],
     place_in_help=7,
     watches_changes=True,

@@ -93,16 +93,17 @@ class Job(BaseJob):
 
         request = self.request
         both = load_comparison(reference, current, request.variables, request.reading, mapper)
+        (before, after), candidates = self.recognised(reference, [both.reference, both.current], [both.x])
         test = partial(
             drift,
-            current=both.current,
+            current=after,
             x=both.x,
             given=both.given,
             schema=both.schema,
             method=request.method,
             choice=request.settings(SubtestSettings),
         )
-        return self.under_each_design(test, [both.reference, both.current], [both.x], conditional=bool(both.given))
+        return self.under_each_design(test, before, [both.x], candidates, conditional=bool(both.given))
 
     def followed_up(self, result: Any, tables: Sequence[Any], sources: Sequence[Source]) -> Any:
         """With --update, add a batch that passed to the baseline's file. A rerun with --at replaces its stored copy."""

@@ -145,14 +145,14 @@ def fit(data: Dataset, x: Sequence[str], models: Sequence[tuple[str, Model]], *,
             unfitted.append(Unfitted(model=spec, reason=str(error)))
     candidates.sort(key=lambda candidate: candidate.aic)
     # If it is unclear whether the rows are a series, there are two designs, and every test is made under both.
-    order = candidates_for([OrderReader(data)], [x], null)
+    order = candidates_for([OrderReader(data)], [x], null, plain=True)
     most_refits = max(_MOST_REFITS, round(EXCEEDANCES / null.level) - 1) if null.resamples == "auto" else 10**9
     tester = GofTest(data, x, most_refits=most_refits)
     ranked: list[_Candidate] = []
     results = []
     for candidate in track(candidates, "Models", len(candidates)):
         try:
-            result = under_each_design(partial(_judged, tester, candidate.column), [data], [x], null, order)
+            result = under_each_design(partial(_judged, tester, candidate.column), data, [x], null, order)
         except InputError as error:
             unfitted.append(Unfitted(model=candidate.spec, reason=str(error)))
             continue

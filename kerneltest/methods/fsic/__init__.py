@@ -29,7 +29,7 @@ COMMAND = Command(
     Learns a few informative locations on part of the rows, and tests them on the rest.""",
     "sample_data/sinusoid.csv --x x --y y",
     [X, Y],
-    without=("save_model", "save", "kernel", "bandwidth", "exact", "features", "rank"),
+    without=("save_model", "save", "lag", "kernel", "bandwidth", "exact", "features", "rank"),
     settings=[LocationSettings],
     place_in_help=2,
 )

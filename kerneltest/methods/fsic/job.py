@@ -13,10 +13,11 @@ from kerneltest.result import Result
 
 
 class Job(BaseJob):
-    """Loads x and y, and tests them under each design (independent rows, a series or clusters) that may apply."""
+    """Loads x and y, and tests them under each design that may apply."""
 
     def run(self, sources: Sequence[Source], mapper: Mapper | None) -> Result:
         data, columns = load_variables(sources[0], self.request.variables, self.request.reading, mapper)
         x, y = columns["x"], columns["y"]
         test = partial(fsic, x=x, y=y, search=self.request.settings(LocationSettings))
-        return self.under_each_design(test, [data], [x, y])
+        (data,), candidates = self.recognised(sources[0], [data], [x, y])
+        return self.under_each_design(test, data, [x, y], candidates)

@@ -277,7 +277,7 @@ def gof(
         # If the parameters differ by row, it is the errors that may form a series, rather than the values.
         ordered, tested = (data.changed(column.without_rows().with_errors), [ERROR]) if model.per_row else (data, x)
         result = under_each_design(
-            lambda _, design, settings: tester.test_by_pit(column, design, settings), [ordered], [tested], null
+            lambda _, design, settings: tester.test_by_pit(column, design, settings), ordered, [tested], null
         )
     else:
         if isinstance(model, Model):
@@ -286,7 +286,7 @@ def gof(
             sample = from_score(rows(), x, model or score, support, list(map(bool, bounds)), null.seed)
         result = under_each_design(
             lambda _, design, settings: tester.test_by_stein(sample, described, method, features, design, settings),
-            [data],
+            data,
             [x],
             null,
         )

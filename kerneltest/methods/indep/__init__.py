@@ -10,5 +10,6 @@ COMMAND = Command(
     "sample_data/penguins.csv --x species --y body_mass_g",
     [X, Y, Variable("given", "Test independence given these columns.", required=False)],
     methods=("hsic", "coco", "rdc"),
+    without=("save_model", "save"),
     place_in_help=1,
 )

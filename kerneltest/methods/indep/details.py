@@ -7,6 +7,7 @@ import numpy as np
 
 from kerneltest.data.columns import Array, Column
 from kerneltest.data.dataset import Dataset
+from kerneltest.designs.lags import Lag
 from kerneltest.methods.outcome import plotted_rows
 from kerneltest.result import Details
 from kerneltest.statistics.covariance import CrossCovariance
@@ -16,12 +17,15 @@ _PLOTTED_COLUMNS = 50
 
 
 class IndepDetails(Details, total=False):
-    """The details of an `indep` result, which has one of these two keys."""
+    """The details of an `indep` result, which has one of the first two keys."""
 
     # Without `given`: the largest singular values of the features' cross-covariance, at the strongest scale.
     singular_values: list[float]
     # With `given`: whether the strongest evidence is of a relation whose form changes with those columns.
     varies_with_given: bool
+    # With `lag`: the strongest lag, and the test at each.
+    lag: int
+    lags: list[Lag]
 
 
 @dataclass(frozen=True)

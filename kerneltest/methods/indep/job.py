@@ -16,4 +16,5 @@ class Job(BaseJob):
         data, columns = load_variables(sources[0], self.request.variables, self.request.reading, mapper)
         x, y, given = columns["x"], columns["y"], columns.get("given", [])
         test = partial(indep, x=x, y=y, given=given, method=self.request.method)
-        return self.under_each_design(test, [data], [x, y], conditional=bool(given))
+        (data,), candidates = self.recognised(sources[0], [data], [x, y])
+        return self.under_each_design(test, data, [x, y], candidates, conditional=bool(given))

@@ -112,7 +112,7 @@ def indep(
         null,
         method=method,
         **independence_statements(x, y),
-        effect=test.effect(),
+        effect=design.effect(test),
         settings={**settings, "scales": described, "strongest_scale": strongest},
         details=IndepDetails(singular_values=np.linalg.svd(test.matrices[strongest], compute_uv=False)[:10].tolist()),
         picture=witness_picture(data, x, y, test, strongest),

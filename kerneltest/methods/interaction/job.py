@@ -15,4 +15,7 @@ class Job(BaseJob):
     def run(self, sources: Sequence[Source], mapper: Mapper | None) -> Result:
         data, columns = load_variables(sources[0], self.request.variables, self.request.reading, mapper)
         groups = list(columns.values())
-        return self.under_each_design(partial(interaction, groups=groups, method=self.request.method), [data], groups)
+        (data,), candidates = self.recognised(sources[0], [data], groups)
+        return self.under_each_design(
+            partial(interaction, groups=groups, method=self.request.method), data, groups, candidates
+        )

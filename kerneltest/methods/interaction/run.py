@@ -60,7 +60,9 @@ def interaction(
     all_splits = AllOf([design.test(test, null) for test in measured.tests])
     evidence = Amended(all_splits, all_splits.why_inconclusive, rescale=partial(_streitberg_unit, measured.statistics))
     subtests = [
-        SplitTest(split=[[names[v] for v in group] for group in split], **figures(part, test.effect(), null.alpha))
+        SplitTest(
+            split=[[names[v] for v in group] for group in split], **figures(part, design.effect(test), null.alpha)
+        )
         for split, test, part in zip(splits(count), measured.tests, all_splits.parts)
     ]
     possible = [subtest["split"] for subtest in subtests if subtest["verdict"] != REJECTED]
@@ -68,7 +70,9 @@ def interaction(
     if count == 3:
         pairs = [Hypothesis.of(encoders, HSIC_SCALES, i, j) for i, j in combinations(range(3), 2)]
         details["pairwise"] = [
-            PairTest(pair=[names[pair.x], names[pair.y]], **figures(design.test(test, null), test.effect(), null.alpha))
+            PairTest(
+                pair=[names[pair.x], names[pair.y]], **figures(design.test(test, null), design.effect(test), null.alpha)
+            )
             for pair, test in zip(pairs, design.measure(data, partial(encode_each, encoders), pairs, null))
         ]
         if evidence.pvalue <= null.alpha and (structure := v_structure(names, details["pairwise"])):

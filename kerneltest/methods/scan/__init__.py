@@ -14,5 +14,6 @@ COMMAND = Command(
         IGNORE,
         Variable("given", "Test each pair given these columns.", required=False),
     ],
+    without=("save_model", "save"),
     place_in_help=6,
 )

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from kerneltest.data.columns import KEY, Array, Rows
+from kerneltest.data.columns import KEY, PLACE, UNIT, Array, Rows
 from kerneltest.data.dataset import Dataset
 from kerneltest.designs.trends import Trend
 from kerneltest.features.encoder import Encoder, Features
@@ -31,7 +31,7 @@ def _complete(names: Sequence[str], rows: Rows) -> Array:
 
 
 def _only(names: Sequence[str], rows: Rows) -> Rows:
-    return Rows({name: rows[name] for name in (*names, KEY) if name in rows.columns}, rows.position)
+    return Rows({name: rows[name] for name in (*names, KEY, UNIT, PLACE) if name in rows.columns}, rows.position)
 
 
 def rows_with(data: Dataset, names: Sequence[str], others: Sequence[str] = (), seed: int = 0) -> Dataset:
@@ -60,13 +60,13 @@ class Encoded:
     features: Features | None
 
     @classmethod
-    def of(cls, data: Dataset, name: str, trend: Trend | None, settings: FeatureSettings) -> Self:
+    def of(cls, data: Dataset, name: str, trend: Trend | None, smooth: bool, settings: FeatureSettings) -> Self:
         present = rows_with(data, [name], seed=settings.seed)
         if trend:
             present = present.changed(partial(_detrended, trend))
         # Features that are looked up must cover every level, and a pair may keep any of a large table's rows. So the
         # column does not count as wholly sampled unless the table does.
-        present = replace(present, fraction=min(present.fraction, data.fraction))
+        present = replace(present, fraction=min(present.fraction, data.fraction), smooth=frozenset([name] * smooth))
         rank = None if data.whole else _RANK
         encoder = fit_encoder(present, [name], settings, HSIC_NAMES, rank, present.n > _BINNED_ROWS)
         features = None

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from kerneltest.data.columns import Column
+from kerneltest.designs.lags import Lag
 from kerneltest.result import Details, Result
 
 
@@ -10,6 +11,9 @@ class PairDetails(Details, total=False):
     """The details of one pair. Spearman's correlation is given for two numbers, except with --given."""
 
     spearman: float
+    # With --lag, these are the strongest lag, and the test at each.
+    lag: int
+    lags: list[Lag]
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

@@ -38,14 +38,14 @@ def _pair_table(results: Results) -> Blocks:
         # A monotone relation has an effect of about the squared rank correlation.
         if pair.reject and spearman is not None and pair.effect > 2 * spearman**2 + 0.01:
             verdict = "related, non-linear"
-        shown = "" if spearman is None else f"{spearman:+.2f}"
+        shown = str(pair.details.get("lag", "")) if spearman is None else f"{spearman:+.2f}"
         return [pair.x, pair.y, words.effect(pair.effect), shown, words.pvalue(pair.pvalue_adjusted), verdict]
 
     # A finding with a small effect is not crowded out by pairs that show nothing.
     kept = sorted(results, key=lambda pair: not pair.reject)[:_SHOWN_PAIRS]
     kept.sort(key=lambda pair: -pair.effect)
     yield Heading("Pair by pair")
-    headings = ["x", "y", "Effect", "Spearman", "Adjusted p", "Finding"]
+    headings = ["x", "y", "Effect", "Lag" if "lag" in kept[0].details else "Spearman", "Adjusted p", "Finding"]
     yield table(headings, map(row, kept), [2, 3, 4], (pair.reject for pair in kept))
     if len(results) > len(kept):
         yield Paragraph(f"{len(results) - len(kept):,} more are in --json.")
@@ -95,7 +95,7 @@ class View(ResultView):
 
     def frame_row(self) -> dict[str, Any]:
         details = self.result.details
-        return super().frame_row() | ({"spearman": details["spearman"]} if "spearman" in details else {})
+        return super().frame_row() | {key: details[key] for key in ("spearman", "lag") if key in details}
 
     def panels(self) -> Iterable[Panel]:
         from kerneltest.methods.scan import plots

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from kerneltest.data.parallel import Mapper
+from kerneltest.designs.layout import Layout
 from kerneltest.features.coordinates import check_settings_fit
 from kerneltest.io.load import Loaded, Names, check_kind_options, require_rows, untestable, without_constants
 from kerneltest.io.source import Source
@@ -18,18 +19,17 @@ from kerneltest.support.errors import InputError
 MAX_PAIRS = 125_000
 
 
-def _load(source: Source, variables: Names, settings: ReadSettings, mapper: Mapper | None) -> Loaded:
+def _load(source: Source, variables: Names, declared: Layout, settings: ReadSettings, mapper: Mapper | None) -> Loaded:
     """Return the table, and the usable columns of x, y and given.
 
     Columns are tested two at a time, so a row is dropped only if it lacks a --given value. A column that cannot be
     tested is an error if the user named it, and is otherwise left out with a note.
     """
-    key = source.find(settings.key)
     y = source.select(variables["y"]) if "y" in variables else []
     if "x" in variables:
         x = source.select(variables["x"])
     else:
-        x = [source.column(name) for name in source.names if name != key]
+        x = [source.column(name) for name in source.names if name not in declared.names]
     ignored = source.select(variables["ignore"]) if "ignore" in variables else []
     given = source.select(variables["given"]) if "given" in variables else []
     x = [name for name in x if name not in (*y, *ignored, *given)]
@@ -58,6 +58,8 @@ def _load(source: Source, variables: Names, settings: ReadSettings, mapper: Mapp
 class Job(BaseJob):
     def run(self, sources: Sequence[Source], mapper: Mapper | None) -> Results:
         request = self.request
-        data, columns = _load(sources[0], request.variables, request.reading, mapper)
+        declared = self.declared_layout(sources[0])
+        data, columns = _load(sources[0], request.variables, declared, request.reading, mapper)
         check_settings_fit(data, request.features)
-        return scan(data, columns["x"], columns["y"], columns["given"], features=request.features, null=request.null)
+        x, y, given = columns["x"], columns["y"], columns["given"]
+        return scan(data, x, y, given, features=request.features, null=request.null, declared=declared)

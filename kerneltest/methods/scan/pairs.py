@@ -18,6 +18,7 @@ from kerneltest.data.dataset import Dataset
 from kerneltest.data.moments import Moments
 from kerneltest.data.units import KeyRanges
 from kerneltest.designs.base import Design
+from kerneltest.designs.trends import Trend
 from kerneltest.inference.evidence import Decided, Evidence
 from kerneltest.methods.scales import HSIC_SCALES, describe_scales
 from kerneltest.methods.scan.columns import Encoded, rows_with
@@ -93,26 +94,23 @@ def _sum_pairs(pairs: Sequence[Sequence[Encoded]], units: KeyRanges | None, rows
 
 
 def marginal_tests(
-    data: Dataset, pairs: Sequence[Sequence[Encoded]], design: Design, nulls: Sequence[NullSettings]
+    data: Dataset, pairs: Sequence[Sequence[Encoded]], designs: Sequence[Design], nulls: Sequence[NullSettings]
 ) -> Iterator[Tested]:
-    """Yield the test of each pair's independence, under the corresponding settings in `nulls`."""
-    by_unit = design.sums_by_unit(nulls[0])
+    """Yield the test of each pair's independence, under the corresponding design and settings."""
+    by_unit = designs[0].sums_by_unit(nulls[0])
     step = _PAIRS_A_PASS_BY_UNIT if by_unit else _PAIRS_A_PASS
     units = KeyRanges.fit(data.sample) if by_unit and not data.whole else None
     for start in range(0, len(pairs), step):
         batch = pairs[start : start + step]
         sums = [None] * len(batch) if data.whole else data.sum(partial(_sum_pairs, batch, units), "Summing").moments
-        for columns, moments, null in zip(batch, sums, nulls[start:]):
+        for columns, moments, design, null in zip(batch, sums, designs[start:], nulls[start:]):
             shared_rows = rows_with(data, [column.name for column in columns], seed=null.seed)
-            pair_design = design.after_removing([[column.trend] for column in columns], shared_rows)
             # A pair whose sample holds all its rows is measured from that, and any other from the pass's sums.
             known = (None, None) if shared_rows.whole else (units, moments)
-            (test,) = pair_design.measure(
-                shared_rows, partial(encode_each, columns), [_hypothesis(columns)], null, *known
-            )
-            evidence = _without_draws(pair_design.test(test, null), null.alpha)
+            (test,) = design.measure(shared_rows, partial(encode_each, columns), [_hypothesis(columns)], null, *known)
+            evidence = _without_draws(design.test(test, null), null.alpha)
             scales = describe_scales([column.encoder for column in columns], test)
-            yield Tested(evidence, test.effect(), scales[evidence.decision.scale])
+            yield Tested(evidence, design.effect(test), scales[evidence.decision.scale])
 
 
 def conditional_tests(
@@ -122,12 +120,12 @@ def conditional_tests(
     gappy: set[str],
     features: FeatureSettings,
     design: Design,
-    detrended: dict[str, None],
+    detrended: dict[str, Trend],
 ) -> Iterator[tuple[Pair, Tested]]:
     """Yield each pair in `nulls` with its test of conditional independence.
 
-    Pairs that have the same rows are regressed together. `gappy` are the columns with missing values. The columns that
-    have a trend in time are added to `detrended`, which serves as an ordered set.
+    Pairs that have the same rows are regressed together. `gappy` are the columns with missing values. The trends
+    that are removed are added to `detrended`.
     """
     indices = {name: index for index, name in enumerate(dict.fromkeys(chain(*nulls)))}
     tiles: dict[tuple[frozenset[str], tuple[int, ...]], list[Pair]] = defaultdict(list)
@@ -140,7 +138,7 @@ def conditional_tests(
         null = nulls[pairs[0]]
         shared_rows = rows_with(data, sorted(with_gaps), [*names, *given], null.seed)
         shared_rows, tile_design, trending = design.prepared(shared_rows, variables, conditional=True)
-        detrended |= dict.fromkeys(trending)
+        detrended |= {trend.name: trend for trend in trending}
         questions = VariablePairs(variables, [(names.index(x), names.index(y)) for x, y in pairs])
         for pair, attempt in zip(pairs, measure_given(shared_rows, questions, given, features, tile_design, null)):
             x, y = (encoder.scales[0].describe() for encoder in attempt.encoders)

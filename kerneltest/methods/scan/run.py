@@ -16,14 +16,18 @@ import numpy as np
 from kerneltest.data.columns import Rows
 from kerneltest.data.dataset import MIN_ROWS, Dataset
 from kerneltest.designs.base import Design
-from kerneltest.designs.candidates import candidates_for, corrected, merged, settings_under, trend_note
+from kerneltest.designs.candidates import candidates_for, corrected, merged, settings_under
+from kerneltest.designs.clues import frequency_notes
+from kerneltest.designs.layout import Layout
 from kerneltest.designs.recognition import OrderReader
+from kerneltest.designs.trends import Trend, trend_note, without_trends
 from kerneltest.inference.choose import CLEAR_REJECTION_FRACTION
 from kerneltest.inference.corrections import benjamini_hochberg
 from kerneltest.inference.stopping import EXCEEDANCES, USUAL_RESAMPLES, next_look
 from kerneltest.methods.outcome import conclude, describe_features, independence_statements, plotted_rows
 from kerneltest.methods.scan.columns import Encoded
 from kerneltest.methods.scan.details import PairDetails, PairPicture, PairResult
+from kerneltest.methods.scan.lagged import lagged_tests
 from kerneltest.methods.scan.pairs import Tested, conditional_tests, marginal_tests
 from kerneltest.methods.scan.screen import Pair, Screened, screen
 from kerneltest.methods.scan.spearman import spearman_and_counts
@@ -105,29 +109,33 @@ class _Scanner:
         self.features = features
         self.null = null
         self.trend = cache(lambda design, name: design.trend(self.data.sample, name))
-        self.encoded = cache(self._encoded)
-        # This is an ordered set of the columns whose trend in time was removed.
-        self.detrended: dict[str, None] = {}
+        self.encoded, self.is_smooth = cache(self._encoded), cache(self._is_smooth)
+        # This has the trends that were removed, by their columns' names.
+        self.detrended: dict[str, Trend] = {}
         self.looks: dict[_Job, _Look] = {}
 
-    def _encoded(self, name: str, detrended_by: Design | None) -> Encoded:
-        trend = None
-        if detrended_by:
-            self.detrended[name] = None
-            trend = self.trend(detrended_by, name)
-        return Encoded.of(self.data, name, trend, self.features)
+    def _encoded(self, name: str, detrended_by: Design | None, smooth: bool) -> Encoded:
+        trend = self.trend(detrended_by, name) if detrended_by else None
+        return Encoded.of(self.data, name, trend, smooth, self.features)
 
-    def _columns(self, pair: Pair, design: Design) -> list[Encoded]:
-        """Return a pair's encoded columns. A trend is removed only if both have one, as only then can it mislead."""
-        both = all(self.trend(design, name) for name in pair)
-        return [self.encoded(name, design if both else None) for name in pair]
+    def _is_smooth(self, design: Design, name: str, detrended: bool) -> bool:
+        trend, rows = self.trend(design, name), self.data.sample
+        return design.is_smooth(without_trends([trend], rows) if trend and detrended else rows, name)
+
+    def _prepared(self, pair: Pair, design: Design) -> tuple[list[Encoded], Design]:
+        """Return a pair's encoded columns, without the trends that could mislead, and the design of what is left."""
+        design = design.for_variables(self.data.sample, [pair[:1], pair[1:]])
+        pair_design, trends = design.with_trends([[self.trend(design, name)] for name in pair])
+        self.detrended |= {trend.name: trend for trend in trends}
+        smooth = {name: self.is_smooth(design, name, bool(trends)) for name in pair}
+        return [self.encoded(name, design if trends else None, smooth[name]) for name in pair], pair_design
 
     def _tested(self, nulls: Mapping[Pair, NullSettings], design: Design) -> Iterator[tuple[Pair, Tested]]:
         if self.given:
             gappy = {name for name, count in self.present_counts.items() if count < self.data.n}
             return conditional_tests(self.data, nulls, self.given, gappy, self.features, design, self.detrended)
-        columns = [self._columns(pair, design) for pair in nulls]
-        return zip(nulls, marginal_tests(self.data, columns, design, list(nulls.values())))
+        columns, designs = zip(*(self._prepared(pair, design) for pair in nulls))
+        return zip(nulls, marginal_tests(self.data, columns, designs, list(nulls.values())))
 
     def _look(self, counts: Mapping[_Job, int], level: float, label: str) -> None:
         """Test each job with its number of resamples in `counts`. `label` names the progress bar."""
@@ -146,7 +154,7 @@ class _Scanner:
         quicker = data.whole or (data.n <= _SCREENED_ROWS and len(pairs) >= _PAIRS_A_COLUMN * len(names))
         if allowed and quicker and len(pairs) > _FEW_PAIRS:
             found = screen(
-                data, [self.encoded(name, None) for name in names], list(pairs), self.present_counts, strictest
+                data, [self.encoded(name, None, False) for name in names], list(pairs), self.present_counts, strictest
             )
             self.looks |= {(pair, pairs[pair]): _Look(screened) for pair, screened in found.items()}
 
@@ -180,6 +188,7 @@ def scan(
     *,
     features: FeatureSettings,
     null: NullSettings,
+    declared: Layout,
 ) -> Results:
     """Test each column of `x` against each of `y`, or against the rest of `x` if `y` is empty.
 
@@ -196,20 +205,26 @@ def scan(
     readers = [OrderReader(data)]
     # A pair has one candidate design, or two if its rows may or may not be a series.
     candidates = {
-        pair: candidates_for(readers, [pair[:1], pair[1:]], null)
+        pair: candidates_for(readers, [pair[:1], pair[1:]], null, declared)
         for pair, cell in cell_of.items()
         if counts[cell] >= fewest
     }
-    warnings = [*data.notes, *dict.fromkeys(note for found in candidates.values() for note in found.assumptions)]
+    warnings = [
+        *data.notes,
+        *frequency_notes(data, [*x, *y]),
+        *dict.fromkeys(filter(None, (each.note for each in candidates.values()))),
+    ]
     if skipped := [" with ".join(pair) for pair in cell_of if pair not in candidates]:
         warnings.append(f"Left out, as fewer than {fewest} rows have both: {listing(skipped)}.")
     if not candidates:
         raise InputError(" ".join(["scan needs two columns that can be tested.", *warnings[-3:]]))
 
+    # A row that lacks its unit or its place is dropped, and a panel's time replaces any other key.
+    for layout in sorted(
+        {found.layout for found in candidates.values()}, key=lambda each: (not (each.unit and each.time), each.names)
+    ):
+        data = layout.attached(data)
     scanner = _Scanner(data, present_counts, given, features, null)
-    # The pairs' first designs are one family for the false discovery rate, and their last designs another.
-    for index in (0, -1):
-        scanner.look_at_all([(pair, options.designs[index]) for pair, options in candidates.items()])
     plotted = data.sample.take(plotted_rows(len(data.sample)))
 
     def result(pair: Pair, design: Design) -> Result[PairDetails]:
@@ -229,6 +244,7 @@ def scan(
                 **describe_features(features, [found.strongest["x"], found.strongest["y"]]),
                 **(found.more_settings if isinstance(found, Tested) else {}),
                 "strongest": found.strongest,
+                "design": candidates[pair].described(design),
                 "kinds": {name: data.sample[name].kind for name in (*pair, *given)},
             },
             # Beside a conditional test, the plain correlation would mislead.
@@ -236,17 +252,23 @@ def scan(
             picture=PairPicture(plotted[pair[0]], plotted[pair[1]]),
         )
 
-    tested = [
-        merged({design.name: result(pair, design) for design in options.designs}, options.note)
-        for pair, options in candidates.items()
-    ]
+    if null.lag:
+        tested = lagged_tests(data, candidates, given, features, null)
+    else:
+        # The pairs' first designs are one family for the false discovery rate, and their last designs another.
+        for index in (0, -1):
+            scanner.look_at_all([(pair, options.designs[index]) for pair, options in candidates.items()])
+        tested = [
+            merged({design.name: result(pair, design) for design in options.designs})
+            for pair, options in candidates.items()
+        ]
     results = [
         decided.extended(PairResult, x=pair[0], y=pair[1], pvalue_adjusted=pvalue)
         for pair, (decided, pvalue) in zip(candidates, corrected(tested, benjamini_hochberg))
     ]
     results.sort(key=lambda pair: -pair.effect)
     if scanner.detrended:
-        warnings.append(trend_note(list(scanner.detrended)))
+        warnings.append(trend_note(list(scanner.detrended.values())))
     if inconclusive := [pair for pair in results if pair.verdict == INCONCLUSIVE]:
         first = inconclusive[0]
         reason = first.why_inconclusive.reason if first.why_inconclusive else None
