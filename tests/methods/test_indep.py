@@ -38,7 +38,7 @@ def test_dependent_series_are_found_in_any_file_order(rng):
     x = autoregressive(rng, 1000)
     table = pd.DataFrame({"x": x, "y": x + autoregressive(rng, 1000), "at": pd.date_range("2024", periods=1000)})
     ordered, shuffled = (
-        indep("x", "y", data=table, rows="series"),
+        indep("x", "y", data=table, time="at"),
         indep("x", "y", data=table.sample(frac=1), time="at"),
     )
     assert ordered.reject and indep(table.x, table.y).reject
