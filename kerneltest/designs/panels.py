@@ -14,7 +14,7 @@ from kerneltest.data.dataset import Dataset
 from kerneltest.data.units import UNITS, KeyRanges
 from kerneltest.designs.base import Design
 from kerneltest.designs.clusters import Clusters
-from kerneltest.designs.series import Series, earlier_means, windows_for
+from kerneltest.designs.series import Series, earlier_means, time_blocks, windows_for
 from kerneltest.designs.trends import Trend, with_clock
 from kerneltest.inference.evidence import Amended, AnyOf, Evidence
 from kerneltest.inference.innovations import Blocks, filtered_test, innovation_evidence, innovations
@@ -25,8 +25,6 @@ from kerneltest.statistics.covariance import CrossCovariance
 _MANY_UNITS = 12
 # With this many times, each unit may follow the common course by a factor of its own, as cities follow the seasons.
 _MANY_TIMES = 20
-# Sums are kept for blocks of this many times, but for no fewer blocks than this.
-_BLOCK_TIMES, _FEWEST_BLOCKS = 5, 30
 
 
 def _codes(values: Array) -> Array:
@@ -111,11 +109,12 @@ class Panel(Design):
 
     def _bootstrap(self, test: CrossCovariance, settings: NullSettings) -> Evidence:
         sample = test.data.sample
-        count, times = len(np.unique(sample[UNIT].values)), len(np.unique(sample.key()))
+        count = len(np.unique(sample[UNIT].values))
         by_unit = _UnitRanges(KeyRanges.of(sample[UNIT].values, UNITS))
-        by_time = KeyRanges.fit(sample, min(max(times // _BLOCK_TIMES, _FEWEST_BLOCKS), UNITS))
         if count < _MANY_UNITS:
-            return innovation_evidence(test, _prewhitening, Blocks(by_time, by_unit), settings, self.inflation)
+            return innovation_evidence(
+                test, _prewhitening, Blocks(time_blocks(sample), by_unit), settings, self.inflation
+            )
         if not self.compares_units:
             return innovation_evidence(test, _prewhitening, Blocks(by_unit, by_unit), settings, self.inflation)
         half = settings.part(0.5)

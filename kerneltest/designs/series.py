@@ -44,7 +44,7 @@ _BLOCK_TIMES, _FEWEST_BLOCKS = 5, 30
 _EFFECTIVE_ROWS = 10
 # A column is smooth if neighbouring rows' ranks correlate this highly.
 _SMOOTH_CORRELATION = 0.9
-# A switch changes no more often than this. An effect above this size then makes the verdict inconclusive.
+# If a variable changes no more often than this, an effect above this size makes the verdict inconclusive.
 _FEW_CHANGES, _LARGE_EFFECT = 3, 0.25
 # A correlation above this between neighbouring blocks means a trend or a random walk, which sign flips cannot handle.
 _LONG_MEMORY = 0.3
@@ -52,7 +52,14 @@ _LONG_MEMORY = 0.3
 _SHORT_BATCH = 1 / 20
 
 
+def time_blocks(sample: Rows) -> KeyRanges:
+    """Return the blocks of neighbouring times whose sums are kept for the sign flips."""
+    times = len(np.unique(sample.key()))
+    return KeyRanges.fit(sample, min(max(times // _BLOCK_TIMES, _FEWEST_BLOCKS), UNITS))
+
+
 def windows_for(rows: int) -> list[int]:
+    """Return the lengths of the moving averages that predict a row, in a series of so many rows."""
     return [window for window in _WINDOWS if _LENGTH_IN_WINDOWS * window <= rows]
 
 
@@ -64,7 +71,7 @@ def earlier_means(values: Array, windows: Sequence[int], start: Array) -> list[A
 
 
 def _studentised(values: Array) -> Array:
-    """Return the values with their spread evened out in time, so that no restless stretch decides alone."""
+    """Return the values divided by their local standard deviation, so that no volatile period decides alone."""
     squares = values**2
     (local,) = earlier_means(squares, [_SPREAD_ROWS], np.zeros(len(values), int))
     local = local[np.minimum(np.arange(len(values)) + _SPREAD_ROWS // 2 + 1, len(values) - 1)]
@@ -97,10 +104,10 @@ class _Prewhitening:
                 values[first:], values[:first] = innovations(values[first:], past), 0
                 # The error of a fitted season is itself periodic, and would link two smooth series.
                 even = _studentised(without(terms, values) if self.seasons else values)
-                # A smooth series leaves small, steady innovations, which evening out has made large.
+                # A smooth series leaves small, steady innovations, which studentising has made large.
                 predictors = earlier_means(even, windows[::3], start)
                 values = innovations(even, predictors + [even[index] * (index > 0)[:, None] for index in seasonal])
-            # Evening out skewed values gives them a small season anew, which a long series would show.
+            # Studentising skewed values gives them a small season anew, which a long series would show.
             return (without(terms, values) if self.seasons else values)[ranks]
 
         return apply
@@ -185,7 +192,7 @@ class Series(Design):
     def _of_innovations(self, test: CrossCovariance, settings: NullSettings) -> Evidence:
         sample = test.data.sample
         times = len(np.unique(sample.key()))
-        units = KeyRanges.fit(sample, min(max(times // _BLOCK_TIMES, _FEWEST_BLOCKS), UNITS))
+        units = time_blocks(sample)
         strata = KeyRanges.fit(sample, max(math.isqrt(times) // 2, 1))
         # The fit to the line and the seasons takes degrees of freedom.
         fitted = growing_covariates(sample.key().astype(float), self.seasons).shape[1] - 1
