@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
 
-from kerneltest import indep
+from kerneltest import gof, indep
 
 TIME = np.linspace(0, 1, 300)
 
@@ -145,6 +145,9 @@ NULLS = {
     "two maps under noise": maps(covariance=lambda distances: np.exp(-distances / 0.2) + (distances == 0)),
     "two maps of 12 clumps": maps(clumps=12),
     "two very smooth maps": maps(covariance=lambda distances: np.exp(-((distances / 0.2) ** 2))),
+    "gof: a fitted normal on a map": lambda rng: gof("x", "normal", data=map_table(rng)),
+    "gof: a fixed normal on a map": lambda rng: gof("x", "normal(mean=0,sd=1.025)", data=map_table(rng)),
+    "gof: a fitted normal in a panel": lambda rng: gof("x", "normal", data=panel_table(rng)),
     "21 lags of AR(0.7)": lagged(0),
 }
 EFFECTS = {

@@ -34,3 +34,13 @@ class KeyRanges:
 
     def __call__(self, rows: Rows) -> Array:
         return np.searchsorted(self.starts, rows.key(), side="right")
+
+
+def group_sums(values: Array, groups: Array, count: int = 0) -> Array:
+    """Return the sums of the columns in each group, for at least `count` groups. `groups` numbers them from 0."""
+    return np.column_stack([np.bincount(groups, column, count) for column in values.T])
+
+
+def group_means(values: Array, groups: Array) -> Array:
+    """Return the means of the columns in each group. `groups` numbers them from 0, and none is empty."""
+    return group_sums(values, groups) / np.bincount(groups)[:, None]

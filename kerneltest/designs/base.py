@@ -15,7 +15,7 @@ from kerneltest.data.columns import SOURCE, Array, Rows
 from kerneltest.data.dataset import Dataset, Filter
 from kerneltest.data.moments import Moments, Units
 from kerneltest.data.streams import stream
-from kerneltest.data.units import UNITS, KeyRanges
+from kerneltest.data.units import UNITS, KeyRanges, group_sums
 from kerneltest.designs.trends import Trend, with_clock, without_trends
 from kerneltest.inference.choose import exchangeable_null
 from kerneltest.inference.evidence import AnyOf, Evidence, markov_bound, under_all_nulls
@@ -161,7 +161,7 @@ class Design:
         centred = (values - values.mean(axis=0)) / (values.std(axis=0) + 1e-300)
         unit = KeyRanges.fit(rows, self.units_for_means)(rows)
         n, counts = len(values), np.bincount(unit)
-        sums = np.column_stack([np.bincount(unit, column) for column in centred.T])
+        sums = group_sums(centred, unit)
         # Centring on the overall mean leaves this share of the variance of the units' sums.
         share_left = max(float(1 - counts @ counts / n**2), 0.1)
         return max(float(np.mean(np.sum(sums**2, axis=0))) / n / share_left, 1.0)

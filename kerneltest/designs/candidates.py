@@ -14,8 +14,10 @@ import numpy as np
 from kerneltest.data.columns import Array
 from kerneltest.data.dataset import Dataset
 from kerneltest.designs.base import Design
+from kerneltest.designs.clusters import Clusters
 from kerneltest.designs.lags import over_lags
 from kerneltest.designs.layout import Layout
+from kerneltest.designs.maps import MapTiles
 from kerneltest.designs.recognition import EITHER, INDEPENDENT, OrderReader, Recognised, Variables
 from kerneltest.designs.trends import trend_note
 from kerneltest.result import Inconclusive, Result
@@ -98,6 +100,21 @@ def _resolved(found: Recognised, readers: Sequence[OrderReader], null: NullSetti
     """Return the designs of these names. Between two tables, a panel's units and a map's tiles are clusters."""
     names = ["clusters" if len(readers) > 1 and name in ("panel", "map") else name for name in found.designs]
     return Candidates(tuple(design_named(name).with_options(null) for name in names), found.note, found.layout)
+
+
+def as_clusters_if_any(
+    data: Dataset, x: Sequence[str], null: NullSettings, declared: Layout
+) -> tuple[Dataset, Candidates | None]:
+    """Return the table and its design for a test of a model, if its rows lie in a panel, on a map or in clusters.
+
+    Its key is then each row's unit or tile. Any other table comes back as it is, with no design.
+    """
+    reader = OrderReader(data)
+    found = reader.read([x]) if null.rows == "auto" else Recognised((), layout=Layout(place=declared.place))
+    if not ((found.layout.place or found.layout.unit) and (declared.place or reader.has(found.layout))):
+        return data, None
+    design = MapTiles() if found.layout.place else Clusters()
+    return found.layout.as_clusters([data])[0], Candidates((design,), found.note, found.layout, bool(declared.place))
 
 
 def with_layout(tables: Sequence[Dataset], candidates: Candidates) -> list[Dataset]:

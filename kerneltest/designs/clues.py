@@ -13,21 +13,22 @@ _TIME_WORDS = "year|yr|quarter|month|week|day|date|hour|minute|second|time|times
 _TIME_NAME = re.compile(
     rf"(?i:(^|[\W_])({_TIME_WORDS}|epoch|ts|wave|visit)s?($|[\W_\d]))|^t$|_at$|[a-z](Time|Date|Year|At)$"
 )
-_LONGITUDE, _LATITUDE = (
-    re.compile(rf"(.*[ .])?({words})([ .].*)?") for words in ("lon|long|lng|longitude", "lat|latitude")
-)
+_COORDINATES = _LONGITUDE, _LATITUDE, _EASTING, _NORTHING = [
+    re.compile(rf"(.*[ .])?({words})([ .].*)?")
+    for words in ("lon|long|lng|longitude", "lat|latitude", "eastings?", "northings?")
+]
 _FREQUENCY_NAMES = ("freq", "frequency", "count", "counts", "n")
 # A clock's times lie on a grid: this share of its steps are whole multiples of the usual one.
 _REGULAR_SHARE = 0.8
 # A label with more levels than this, each in one run, marks clusters. With fewer, it is a sort key.
 FEW_LEVELS = 10
-# A panel fills this share of the grid of its units and times.
+# A panel fills this share of the grid of its units and times, and a shuffled series this share of its steps.
 _FILLED_SHARE = 0.5
 
 
 def may_show_the_design(name: str) -> bool:
     """Whether the name is that of a time or a coordinate, so that the column is worth reading."""
-    return bool(_TIME_NAME.search(name) or _LONGITUDE.fullmatch(folded(name)) or _LATITUDE.fullmatch(folded(name)))
+    return bool(_TIME_NAME.search(name) or any(pattern.fullmatch(folded(name)) for pattern in _COORDINATES))
 
 
 def is_time(column: Column) -> bool:
@@ -39,6 +40,12 @@ def is_time(column: Column) -> bool:
         return len(distinct) > 1
     steps = np.diff(distinct) / np.median(np.diff(distinct))
     return bool(np.mean((np.abs(steps - steps.round()) < 0.1) & (steps > 0.5)) >= _REGULAR_SHARE)
+
+
+def has_a_row_a_step(time: Column, rows: int) -> bool:
+    """Whether a table of so many rows has one for most steps of this sampled time, and never two."""
+    steps = np.diff(np.sort(time.values))
+    return bool((steps > 0).all() and rows * steps.min() >= _FILLED_SHARE * steps.sum())
 
 
 def is_globe(pair: Sequence[Column]) -> list[int]:
@@ -53,10 +60,15 @@ def is_globe(pair: Sequence[Column]) -> list[int]:
     return []
 
 
+def _is_grid(x: Column, y: Column) -> bool:
+    """Whether the columns are an easting and a northing."""
+    return bool(x.numeric and y.numeric and _EASTING.fullmatch(folded(x.name)) and _NORTHING.fullmatch(folded(y.name)))
+
+
 def places_among(columns: Sequence[Column]) -> tuple[str, ...]:
-    """Return the names of the first longitude and latitude that most rows have, or () if there are none."""
+    """Return the names of the first pair of coordinates that most rows have, or () if there is none."""
     named = [column for column in columns if may_show_the_design(column.name) and column.missing().mean() < 0.1]
-    pairs = ((x, y) for x, y in permutations(named, 2) if is_globe([x, y]) == [0, 1])
+    pairs = ((x, y) for x, y in permutations(named, 2) if is_globe([x, y]) == [0, 1] or _is_grid(x, y))
     return next(((x.name, y.name) for x, y in pairs if level_count(x) > FEW_LEVELS), ())
 
 

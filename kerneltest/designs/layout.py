@@ -14,7 +14,7 @@ from kerneltest.designs.seasons import step_of
 from kerneltest.designs.tiles import Tiles
 from kerneltest.support.errors import InputError, quoted
 
-# Two tables on a map are compared in this many tiles, each of which is taken for a cluster.
+# To compare two tables, or a table and a model, a map is cut into this many tiles. Each is taken for a cluster.
 _COMPARED_TILES = 25
 
 
@@ -93,6 +93,8 @@ class Layout:
     time: tuple[str, ...] = ()
     unit: str = ""
     place: tuple[str, ...] = ()
+    # Whether the rows of a series are out of their time's order.
+    shuffled: bool = False
 
     @property
     def names(self) -> list[str]:
@@ -111,7 +113,7 @@ class Layout:
         if not names:
             return data
         # A single column that is in order is known well enough from the sample.
-        everywhere = not data.whole and bool(self.place or (self.unit and self.time))
+        everywhere = not data.whole and bool(self.place or self.shuffled or (self.unit and self.time))
         positions = np.sort(np.concatenate(data.sum(_positions, "Reading")) if everywhere else data.sample.position)
         found = {column.name: column for column in data.other_columns(positions, names)}
         for name in names:
@@ -134,7 +136,7 @@ class Layout:
         return data.changed(partial(_with_looked_up, rows.position, columns))
 
     def as_clusters(self, tables: Sequence[Dataset]) -> list[Dataset]:
-        """Return two tables whose key is each row's unit, or its tile of the map."""
+        """Return the tables with a key that is each row's unit, or its tile of the map."""
         if not self.place:
             return [Layout(unit=self.unit).attached(table) for table in tables]
         placed = [self.attached(table, on_a_sphere=False) for table in tables]

@@ -6,7 +6,7 @@ What is left are its innovations, whose signs are flipped in blocks of tiles.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,9 +16,12 @@ from kerneltest.data.units import UNITS
 from kerneltest.designs.base import Design
 from kerneltest.designs.tiles import Tiles
 from kerneltest.inference.evidence import Evidence
+from kerneltest.inference.flips import series_blocks, sign_flips
 from kerneltest.inference.innovations import Blocks, innovation_evidence, innovations
+from kerneltest.inference.resampled import Resampled
 from kerneltest.settings import NullSettings
 from kerneltest.statistics.covariance import CrossCovariance
+from kerneltest.statistics.subtest import Subtest
 
 # More neighbours than this hardly improve a prediction.
 _NEIGHBOURS = 16
@@ -103,3 +106,22 @@ class Map(Design):
         units = Tiles.fit(sample, min(max(places // _TILE_PLACES, _FEWEST_TILES), UNITS))
         blocks = Blocks(units, Tiles.fit(sample, math.isqrt(places) // 2))
         return innovation_evidence(test, _kriging, blocks, settings, self.inflation)
+
+
+@dataclass(frozen=True)
+class MapTiles(Design):
+    """The design of a map against a model, where the values count and not their innovations. Its units are tiles."""
+
+    name = "map"
+
+    def flips(self, test: Subtest, settings: NullSettings, inflation: float = 1.0) -> Resampled:
+        """Return the evidence under sign flips of tiles, widened for the likeness of tiles that touch."""
+        units, count = test.units, len(test.units.rows)
+        alike = max(
+            series_blocks(replace(units, parts=[part]), settings.level, count, count)[1] for part in units.parts
+        )
+        # A series' factor counts once for each direction of the map. It spares the misfit that all tiles share.
+        factor = inflation * ((1 + alike) / (1 - alike)) ** 2
+        scatters = (part - np.multiply.outer(units.rows / test.n, part.sum(axis=0)) for part in units.parts)
+        floors = np.array([factor * np.sum(scatter**2) for scatter in scatters])
+        return sign_flips(test, settings, "block-bootstrap", inflation, variance_floors=floors)

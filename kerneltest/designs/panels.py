@@ -11,7 +11,7 @@ import numpy as np
 
 from kerneltest.data.columns import UNIT, Array, Rows
 from kerneltest.data.dataset import Dataset
-from kerneltest.data.units import UNITS, KeyRanges
+from kerneltest.data.units import UNITS, KeyRanges, group_means
 from kerneltest.designs.base import Design
 from kerneltest.designs.clusters import Clusters
 from kerneltest.designs.series import Series, earlier_means, time_blocks, windows_for
@@ -33,8 +33,7 @@ def _codes(values: Array) -> Array:
 
 def _group_means(values: Array, codes: Array) -> Array:
     """Return, for each row, the mean of the values in its group."""
-    order, counts = np.argsort(codes, kind="stable"), np.bincount(codes)
-    return (np.add.reduceat(values[order], np.cumsum(counts) - counts) / counts[:, None])[codes]
+    return group_means(values, codes)[codes]
 
 
 def _without_time_effects(rows: Rows) -> Callable[[Array], Array]:

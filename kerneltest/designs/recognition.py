@@ -14,6 +14,7 @@ import numpy as np
 from kerneltest.data.columns import CATEGORY, DATE, KEY, Array, Column, Rows
 from kerneltest.data.dataset import Dataset
 from kerneltest.data.parallel import thread_map
+from kerneltest.data.units import group_means
 from kerneltest.designs import clues
 from kerneltest.designs.autocorrelation import autocorrelation, leading_features, serial_threshold
 from kerneltest.designs.layout import Layout
@@ -50,8 +51,10 @@ def _assumption(design: str) -> str:
     return f"The rows were taken for {design}. If they are separate draws, pass --rows independent."
 
 
-def _of_the_labels(layout: Layout) -> Recognised:
-    """Return the design for a test of the units' own labels, which asks whether the units differ."""
+def _of_the_labels(layout: Layout, variables: Variables) -> Recognised | None:
+    """Return the design if the units' own labels are tested, which asks whether the units differ."""
+    if len(variables) < 2 or not _has(variables, [layout.unit]):
+        return None
     return Recognised(("independent",), f"To test {layout.unit} itself, the rows within it were taken for independent.")
 
 
@@ -101,7 +104,7 @@ class OrderReader:
         if found := self._as_sorted(variables) or self._as_clusters(variables):
             return found
         # A time of a few values is a sort key if that explains the likeness, and otherwise still makes a series.
-        return Recognised(("series",), self._series_note) if self._time.time else EITHER
+        return Recognised(("series",), self._series_note) if self._time.time and not self._time.shuffled else EITHER
 
     def has(self, layout: Layout) -> bool:
         """Whether the table has the columns of a layout that another table showed, with several units in them."""
@@ -117,7 +120,8 @@ class OrderReader:
         """
         if not any(map(clues.may_show_the_design, self.data.names)):
             return Recognised(("series",))
-        return self._named_panel() if panel and self._panel else Recognised(("series",), layout=self._time)
+        time = Layout() if self._time.shuffled else self._time
+        return self._named_panel() if panel and self._panel else Recognised(("series",), layout=time)
 
     def _named_panel(self) -> Recognised:
         assert self._panel
@@ -127,20 +131,21 @@ class OrderReader:
 
     @property
     def _series_note(self) -> str:
-        return _assumption(f"a series, as {self._time.time[0]} is in order")
+        name = self._time.time[0]
+        return _assumption(f"a series by {name}" if self._time.shuffled else f"a series, as {name} is in order")
 
     def as_panel(self, variables: Variables) -> Recognised | None:
         if not self._panel:
             return None
         layout, views = self._panel
-        if _has(variables, [layout.unit]) and len(variables) > 1:
-            return _of_the_labels(layout)
-        return self._named_panel() if self._follow(variables, views) else None
+        return _of_the_labels(layout, variables) or (self._named_panel() if self._follow(variables, views) else None)
 
     def _as_series(self, variables: Variables, serial: bool) -> Recognised | None:
         if not self._time.time:
             return None
         times = clues.codes_of(*(self._columns[name] for name in self._time.time)).max() + 1
+        if self._time.shuffled:
+            serial = self._follow(variables, [self._by_time])
         # A weekly cycle hardly shows from one row to the next, and a few rows cannot rule out a trend.
         short = len(self.data.sample) == times < SHORT_SERIES
         needed = min(len(variables), 2)
@@ -191,11 +196,8 @@ class OrderReader:
         if not self._clusters:
             return None
         layout, means = self._clusters
-        if _has(variables, [layout.unit]) and len(variables) > 1:
-            return _of_the_labels(layout)
-        if self._follow(variables, [means]):
-            return None
-        return Recognised(("clusters",), _assumption(f"clusters of {layout.unit}"), layout)
+        clusters = Recognised(("clusters",), _assumption(f"clusters of {layout.unit}"), layout)
+        return _of_the_labels(layout, variables) or (None if self._follow(variables, [means]) else clusters)
 
     def _threshold(self, variable: Sequence[str], needed: int) -> float:
         return serial_threshold(len(self.data.sample), alone=needed == 1 or len(variable) > 1)
@@ -247,16 +249,21 @@ class OrderReader:
 
     @cached_property
     def _time(self) -> Layout:
-        """The finest time that is in order, with a finer one that counts within it, if there is any."""
+        """The finest time that is in order, with any finer one that counts within it, or else one with a row a step."""
         clocks = [column for column in self._columns.values() if clues.is_time(column)]
         one_cell = np.zeros(len(self.data.sample), int)
         if not (ordered := [column for column in clocks if sorted_within(column, one_cell)]):
-            return Layout()
+            shuffled = (column for column in clocks if clues.has_a_row_a_step(column, self.data.n))
+            return next((Layout((column.name,), shuffled=True) for column in shuffled), Layout())
         first = max(ordered, key=clues.level_count)
         cells = split_cells(one_cell, first)
         counting = (each for each in clocks if each is not first and each.kind != DATE and not each.missing().any())
         finer = [each.name for each in counting if sorted_within(each, cells) and clues.level_count(each) <= 366]
         return Layout((first.name, *finer[:1]))
+
+    @cached_property
+    def _by_time(self) -> _View:
+        return _in_order(np.argsort(self._columns[self._time.time[0]].values))
 
     @cached_property
     def _timed(self) -> Rows:
@@ -283,7 +290,7 @@ class OrderReader:
         def means(features: Array) -> Array:
             # The sort keys come off first, since clusters often stand in order of a treatment.
             rest = self._keys.removed_from(features) if not self._keys.numbers else features
-            return np.column_stack([np.bincount(codes, column) for column in rest.T]) / np.bincount(codes)[:, None]
+            return group_means(rest, codes)
 
         return Layout(unit=label.name), _View(means)
 

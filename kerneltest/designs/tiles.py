@@ -29,4 +29,6 @@ class Tiles:
     def __call__(self, rows: Rows) -> Array:
         x, y = rows[PLACE].values[:, :2].T
         strip = np.searchsorted(self.strips, x)
-        return strip * (self.cuts.shape[1] + 1) + np.sum(self.cuts[strip] < y[:, None], axis=1)
+        along, last = np.sum(self.cuts[strip] < y[:, None], axis=1), self.cuts.shape[1]
+        # Every other strip runs backwards, so that each tile touches the next.
+        return strip * (last + 1) + np.where(strip % 2, last - along, along)

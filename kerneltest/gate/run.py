@@ -67,7 +67,14 @@ class _Tables:
                 if not settings.scheduler and any(self._key(table, settings) == key for table in check.tables):
                     # A check that names a missing column reports that when its turn comes.
                     with suppress(InputError):
-                        wanted += source.select([settings.key, *chain.from_iterable(variables.values())])
+                        wanted += source.select(
+                            [
+                                settings.key,
+                                settings.count or "",
+                                settings.place or "",
+                                *chain.from_iterable(variables.values()),
+                            ]
+                        )
             try:
                 if wanted and not isinstance(source, BaselineSource):
                     source.raw(list(dict.fromkeys(wanted)))

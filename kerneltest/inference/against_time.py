@@ -9,7 +9,7 @@ import numpy as np
 
 from kerneltest.data.columns import Array
 from kerneltest.data.streams import stream
-from kerneltest.data.units import KeyRanges
+from kerneltest.data.units import KeyRanges, group_means
 from kerneltest.inference.innovations import without
 from kerneltest.inference.resampled import Resampled
 from kerneltest.inference.stopping import resample
@@ -27,7 +27,7 @@ _MOST_CORRELATION = 0.995
 
 
 def _block_means(values: Array, block: Array) -> Array:
-    means = np.column_stack([np.bincount(block, column) for column in values.T]) / np.bincount(block)[:, None]
+    means = group_means(values, block)
     return means - means.mean(axis=0)
 
 

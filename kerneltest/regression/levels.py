@@ -11,7 +11,7 @@ from kerneltest.data.columns import Array, Rows
 from kerneltest.data.dataset import Dataset
 from kerneltest.data.moments import Units
 from kerneltest.data.streams import splitmix
-from kerneltest.data.units import UNITS
+from kerneltest.data.units import UNITS, group_sums
 
 # Each level has a sum for every feature in every block of rows, so only this many of the largest levels are used.
 MOST_LEVELS = 200_000
@@ -94,5 +94,4 @@ class LevelMeans:
         return replace(self, means=totals / np.append(self.sizes, np.inf)[:, None])
 
     def _totals(self, targets: Callable[[Rows], Array], rows: Rows) -> Array:
-        levels = self.levels(rows)
-        return np.column_stack([np.bincount(levels, column, len(self.keys) + 1) for column in targets(rows).T])
+        return group_sums(targets(rows), self.levels(rows), len(self.keys) + 1)

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from textbook import assert_valid, autoregressive
 
-from kerneltest import InputError, drift, fsic, gof, indep, interaction, scan
+from kerneltest import InputError, drift, fit, fsic, gof, indep, interaction, scan
 
 
 def panel(rng, units=24, times=10):
@@ -113,3 +113,20 @@ def test_a_panel_takes_no_period(rng):
 def test_a_conditioner_is_not_blamed_for_a_common_trend(rng):
     table = panel(rng, 100, 20)
     assert indep("a", "b", "c", data=table.assign(a=table.a + table.c, b=table.b + table.c)).pvalue > 0.01
+
+
+def test_eastings_and_northings_make_a_map(rng):
+    table = fields(rng).rename(columns={"lon": "Easting", "lat": "northing_m"})
+    assert indep("a", "b", data=table).settings["design"]["place"] == ["Easting", "northing_m"]
+
+
+@pytest.mark.parametrize("name", DESIGNS)
+def test_a_model_is_judged_by_whole_units_or_tiles(name, rng):
+    make, options = DESIGNS[name]
+    table, expected = make(rng).sample(frac=1, random_state=0), "clusters" if name == "panel" else name
+    assumed, declared = gof("a", "normal", data=table), gof("a", "normal", data=table, **options)
+    assert assumed.settings["rows"] == declared.settings["rows"] == expected
+    assert assumed.settings["design"]["assumed"] and "taken for" in assumed.warnings[-1] and not declared.warnings
+    assert assumed.pvalue > 0.01 and declared.pvalue > 0.01
+    assert fit("a", ["normal"], data=table)[0].settings["rows"] == expected
+    assert gof("a", "normal", data=table.assign(a=np.exp(2 * table.a))).reject

@@ -139,3 +139,16 @@ def test_a_gate_gives_the_cause(write, walks):
     results = kerneltest.check(write(check.format("indep") + check.format("scan"), "gate.toml"))
     assert [each.status for each in results] == ["inconclusive"] * 2
     assert all("--rows series" in each.warnings[-1] for each in results)
+
+
+@pytest.mark.parametrize("rows", [200, 30_000])
+def test_a_shuffled_series_is_put_in_the_order_of_its_dates(rng, rows):
+    table = pd.DataFrame(rng.standard_normal((rows, 2)).cumsum(axis=0), columns=["a", "b"])
+    table["date"] = pd.date_range("1950", periods=rows)
+    shuffled = table.sample(frac=1, random_state=0, ignore_index=True)
+    result = indep("a", "b", data=shuffled)
+    assert result.settings["design"] == {"name": "series", "assumed": True, "time": "date"}
+    assert result.verdict == indep("a", "b", data=table).verdict == "not-rejected"
+    # Times of events fill no grid, so they say nothing of the order.
+    events = shuffled.assign(date=pd.to_datetime(rng.choice(10**9, rows, replace=False), unit="s"))
+    assert indep("a", "b", data=events).settings["rows"] == "independent"

@@ -28,7 +28,7 @@ COMMAND = Command(
     Ranks models by AIC, tests each one's fit, and says which are really worse than the best.""",
     "sample_data/waits.csv --x minutes",
     [Variable("x", "The column.")],
-    without=("save", "place", "period", "lag", "fail_if", "min_effect", "null", *FeatureSettings.options()),
+    without=("save", "period", "lag", "fail_if", "min_effect", "null", *FeatureSettings.options()),
     settings=[CandidateSettings],
     place_in_help=5,
 )

@@ -38,6 +38,6 @@ class Job(BaseJob):
                 )
             models.append((spec if isinstance(spec, str) else model.name, model))
         data = load_described(source, {"x": x}, [model for _, model in models], [], request.reading, mapper)
-        ranking = fit(data, x, models, null=request.null)
+        ranking = fit(data, x, models, null=request.null, declared=self.declared_layout(source))
         save_model(request.outputs.save_model, ranking[0])
         return ranking

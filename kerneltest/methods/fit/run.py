@@ -14,7 +14,8 @@ from kerneltest.data.columns import LARGEST, NUMBER, Array, Rows
 from kerneltest.data.dataset import Dataset
 from kerneltest.data.resolution import Rounding
 from kerneltest.designs.base import Design
-from kerneltest.designs.candidates import ROWS_ADVICE, candidates_for, under_each_design
+from kerneltest.designs.candidates import ROWS_ADVICE, as_clusters_if_any, candidates_for, under_each_design
+from kerneltest.designs.layout import Layout
 from kerneltest.designs.recognition import OrderReader
 from kerneltest.inference.evidence import SMALLEST_P
 from kerneltest.inference.stopping import EXCEEDANCES
@@ -130,9 +131,12 @@ def _judged(tester: GofTest, column: FittedColumn, data: Dataset, design: Design
     return tester.test_by_pit(column, design, null)
 
 
-def fit(data: Dataset, x: Sequence[str], models: Sequence[tuple[str, Model]], *, null: NullSettings) -> Ranking:
+def fit(
+    data: Dataset, x: Sequence[str], models: Sequence[tuple[str, Model]], *, null: NullSettings, declared: Layout
+) -> Ranking:
     """Rank the models of the column `x`. Each comes with its name, and with none, every suitable family is tried."""
     (name,) = x
+    data, clustered = as_clusters_if_any(data, x, null, declared)
     rows = fitted_rows(data, null.seed)
     candidates: list[_Candidate] = []
     unfitted: list[Unfitted] = []
@@ -145,7 +149,7 @@ def fit(data: Dataset, x: Sequence[str], models: Sequence[tuple[str, Model]], *,
             unfitted.append(Unfitted(model=spec, reason=str(error)))
     candidates.sort(key=lambda candidate: candidate.aic)
     # If it is unclear whether the rows are a series, there are two designs, and every test is made under both.
-    order = candidates_for([OrderReader(data)], [x], null, plain=True)
+    order = clustered or candidates_for([OrderReader(data)], [x], null, plain=True)
     most_refits = max(_MOST_REFITS, round(EXCEEDANCES / null.level) - 1) if null.resamples == "auto" else 10**9
     tester = GofTest(data, x, most_refits=most_refits)
     ranked: list[_Candidate] = []

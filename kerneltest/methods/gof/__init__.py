@@ -44,7 +44,7 @@ COMMAND = Command(
     ],
     methods=("auto", "ksd", "mmd"),
     takes_chains=True,
-    without=("save", "place", "period", "lag", "text_kernel", "features"),
+    without=("save", "period", "lag", "text_kernel", "features"),
     defaults={"kernel": "imq", "scale": "standard"},
     settings=[ModelSettings],
     place_in_help=4,

@@ -2,15 +2,19 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
+from kerneltest.data.columns import KEY
 from kerneltest.data.parallel import Mapper
+from kerneltest.designs.candidates import as_clusters_if_any
 from kerneltest.features.coordinates import check_settings_fit
 from kerneltest.io.source import Source
 from kerneltest.methods.gof import ModelSettings
 from kerneltest.methods.gof.load import load_model
 from kerneltest.methods.gof.run import gof
 from kerneltest.methods.job import BaseJob
+from kerneltest.models.base import Model
 from kerneltest.models.lookup import check_model, model_files
 from kerneltest.result import Result
 from kerneltest.support.errors import InputError
@@ -41,6 +45,11 @@ class Job(BaseJob):
         request, target = self.request, self.request.settings(ModelSettings)
         table = load_model(sources[0], request.variables, request.reading, mapper, target)
         check_settings_fit(table.data, request.features)
-        result = gof(table, target, method=request.method, features=request.features, null=request.null)
+        declared, candidates = self.declared_layout(sources[0]), None
+        # A sampler's chains form a grid with its draws too, but each is a series.
+        if declared.place or (isinstance(table.model, Model) and KEY not in table.data.sample.columns):
+            data, candidates = as_clusters_if_any(table.data, table.x, request.null, declared)
+            table = replace(table, data=data)
+        result = gof(table, target, candidates, method=request.method, features=request.features, null=request.null)
         save_model(request.outputs.save_model, result)
         return result

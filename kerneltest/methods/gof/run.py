@@ -14,7 +14,7 @@ import numpy as np
 from kerneltest.data.columns import Rows, folded
 from kerneltest.data.dataset import Dataset
 from kerneltest.designs.base import Design
-from kerneltest.designs.candidates import design_named, under_each_design
+from kerneltest.designs.candidates import Candidates, design_named, under_each_design
 from kerneltest.designs.independent import Independent
 from kerneltest.features.fitting import check_exact_size, fit_encoder
 from kerneltest.inference.evidence import impossible
@@ -229,9 +229,18 @@ def _on_the_probability_scale(model: Any, names: Sequence[str], method: str, fea
 
 
 def gof(
-    table: Modelled, target: ModelSettings, *, method: str, features: FeatureSettings, null: NullSettings
+    table: Modelled,
+    target: ModelSettings,
+    candidates: Candidates | None,
+    *,
+    method: str,
+    features: FeatureSettings,
+    null: NullSettings,
 ) -> Result[GofDetails]:
-    """Test the null that the rows were drawn from the model (Chwialkowski et al., 2016; Liu et al., 2016)."""
+    """Test the null that the rows were drawn from the model (Chwialkowski et al., 2016; Liu et al., 2016).
+
+    Without `candidates`, the rows may be independent or a series.
+    """
     data, x, model, score, given = table.data, table.x, table.model, table.score, table.given
     if len(x) > MAX_COLUMNS:
         raise InputError(f"gof takes at most {MAX_COLUMNS} columns. Test some of them.")
@@ -257,6 +266,8 @@ def gof(
         known = "log density" if model and model.log_density else "score"
         described = f"the model whose {known} is {model.name if model else named(score)}"
 
+    # Clusters are no chains, whose disagreement would be a finding.
+    null = replace(null, rows="clusters") if candidates else null
     data, labels, null = chains.as_chains(data, not isinstance(model, Model), null)
     tester = GofTest(data, x, given, labels)
     # The rows of the fit are collected only when they are first needed.
@@ -277,7 +288,11 @@ def gof(
         # If the parameters differ by row, it is the errors that may form a series, rather than the values.
         ordered, tested = (data.changed(column.without_rows().with_errors), [ERROR]) if model.per_row else (data, x)
         result = under_each_design(
-            lambda _, design, settings: tester.test_by_pit(column, design, settings), ordered, [tested], null
+            lambda _, design, settings: tester.test_by_pit(column, design, settings),
+            ordered,
+            [tested],
+            null,
+            candidates,
         )
     else:
         if isinstance(model, Model):
@@ -289,6 +304,7 @@ def gof(
             data,
             [x],
             null,
+            candidates,
         )
     if table.divergences is None:
         return result
