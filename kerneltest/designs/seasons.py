@@ -26,6 +26,8 @@ _FEWEST_CYCLES = 4
 _COMMON_STEPS = 10
 # The periodogram covers this many steps at most, and is this many times finer than its resolution.
 _LONGEST, _PADDING = 250_000, 4
+# A shorter series than this is quick to transform at any length.
+_ROUNDED_LENGTH = 10_000
 
 
 @dataclass(frozen=True)
@@ -109,6 +111,8 @@ def _peak(values: Array, times: Array, known: Sequence[Season]) -> float | None:
     taper = np.sin(
         np.pi / 2 * np.minimum(np.minimum(np.arange(length), np.arange(length)[::-1]) * 10 / length + 0.1, 1)
     )
+    # A length with a large prime factor is slow to transform, so a long series is padded to a round one.
+    length = length if length < _ROUNDED_LENGTH else -(-length // (step := 2 ** (length.bit_length() - 5))) * step
     power = np.abs(np.fft.rfft(whitened * taper**2, _PADDING * length)) ** 2
     plain = power[::_PADDING]
     # The local mean is that of the median of a band, for bands that widen with the frequency.
