@@ -3,7 +3,7 @@
 import functools
 import inspect
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date
 from typing import Any, Literal, ParamSpec, Protocol, TypeAlias, TypeVar
 
@@ -20,6 +20,7 @@ from kerneltest.methods.drift.details import DriftDetails
 from kerneltest.methods.fit.details import Ranking
 from kerneltest.methods.fsic.details import FsicDetails
 from kerneltest.methods.gof.details import GofDetails
+from kerneltest.methods.graph.details import GraphResults
 from kerneltest.methods.indep.details import IndepDetails
 from kerneltest.methods.interaction.details import InteractionDetails
 from kerneltest.result import Result, Results
@@ -57,6 +58,7 @@ Quoting: TypeAlias = Literal["auto", "on", "off"]
 Period: TypeAlias = Literal["hour", "day", "week", "month"]
 BatchName: TypeAlias = str | int | date
 Batches: TypeAlias = BatchName | Sequence[BatchName]
+Edges: TypeAlias = FilePath | Iterable[str] | Iterable[Sequence[str]]
 Rules: TypeAlias = str | Sequence[str]
 _Arguments = ParamSpec("_Arguments")
 _Returned = TypeVar("_Returned")
@@ -539,6 +541,7 @@ def scan(
     *,
     ignore: Columns | None = None,
     given: Columns | None = None,
+    select: bool = False,
     alpha: float = 0.05,
     fail_if: FailIf = None,
     min_effect: float = 0.0,
@@ -589,7 +592,8 @@ def scan(
     Returns
     -------
     Results
-        One for each pair, largest effect first, with `x`, `y` and `pvalue_adjusted`.
+        One for each pair, largest effect first, with `x`, `y` and `pvalue_adjusted`. With `select`, the selected
+        columns come first, and `details` holds `selected` and `covered_by`.
 
     Other Parameters
     ----------------
@@ -610,6 +614,75 @@ def scan(
     if y is not None and not are_names(y, frame):
         frame, y = with_values(frame, y, "y")
     return _on_tables("scan", locals(), {"the data": frame})
+
+
+@_command
+def graph(
+    data: Table,
+    *,
+    edges: Edges | None = None,
+    alpha: float = 0.05,
+    fail_if: FailIf = None,
+    min_effect: float = 0.0,
+    rows: RowOrder = "auto",
+    time: str | None = None,
+    group: str | None = None,
+    place: Columns | None = None,
+    period: float | Literal["none"] | None = None,
+    count: str | None = None,
+    plot: FilePath | None = None,
+    html: FilePath | None = None,
+    markdown: FilePath | None = None,
+    seed: int = 0,
+    kernel: str = "gaussian",
+    bandwidth: Bandwidth = "auto",
+    scale: Scaling = "normal-scores",
+    text_kernel: str = "auto",
+    resamples: Resamples = "auto",
+    features: Approximation = "auto",
+    rank: int | None = None,
+    scheduler: str | None = None,
+    as_: Kinds | None = None,
+    sep: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+    date_order: Literal["dmy", "mdy"] | None = None,
+    header_row: int | None = None,
+    encoding: str = "utf-8",
+    quoting: Quoting = "auto",
+) -> GraphResults:
+    """Test each independence that a causal graph implies, with `alpha` as the chance of breaking a true graph.
+
+    `edges` is a list of pairs such as ("cause", "effect"), lines such as "a -> b", a file of those, or a networkx
+    DiGraph.
+
+    Parameters
+    ----------
+    data : path, address, DataFrame or Arrow stream
+        The table. A node that is none of its columns is taken for unobserved.
+
+    Returns
+    -------
+    Results
+        One for each statement, the broken ones first, with `x`, `y`, `given` and `pvalue_adjusted`. The whole has a
+        `verdict`, and `mends` lists the edges that would mend it.
+
+    Other Parameters
+    ----------------
+    {options}
+
+    References
+    ----------
+    Pearl (1988) for d-separation; Shipley (2000); Holm (1979).
+
+    Examples
+    --------
+    >>> import numpy as np, kerneltest
+    >>> a, b, noise = np.random.default_rng(0).standard_normal((3, 200))
+    >>> results = kerneltest.graph({"a": a, "b": a + b, "c": a**2 + b + noise}, edges=[("a", "b"), ("b", "c")])
+    >>> results.verdict, results[0].mended_by
+    ('rejected', ['a', 'c'])
+    """
+    return _on_tables("graph", locals(), {"the data": data})
 
 
 @_command

@@ -162,6 +162,8 @@ class Results(_Json, Viewable, Sequence[Any]):
     status: str = PASSED
     warnings: list[str] = field(default_factory=list)
     view: str = field(kw_only=True, compare=False)
+    # This is what any rejection among them shows, in plain words.
+    claim: str = field(default="some of the columns are related", kw_only=True, compare=False)
 
     def __len__(self) -> int:
         return len(self.results)

@@ -135,6 +135,21 @@ def shop(rng):
     return pd.DataFrame({"day": days.date, "adverts": adverts[3:], "visits": visits, "returns": returns}).round()
 
 
+def loans(rng):
+    """The decision follows the credit score and the income. Beyond those, it is harsher on women."""
+    n = 1500
+    sex, age = rng.choice(["female", "male"], n), rng.uniform(21, 70, n)
+    income = 42 * np.exp(0.15 * (sex == "male") - ((age - 50) / 35) ** 2 + 0.3 * rng.standard_normal(n))
+    debt = 0.4 * income * rng.gamma(3, 1 / 3, n)
+    savings = income * (age - 18) / 60 * rng.lognormal(0, 0.5, n)
+    score = 720 - 150 * debt / income + 30 * rng.standard_normal(n)
+    odds = (score - 655) / 35 + 2 * np.log(income / 38) - 0.8 * (sex == "female") + 0.8
+    approved = np.where(odds > rng.logistic(size=n), "yes", "no")
+    numbers = {"age": age.round(), "income": income, "debt": debt, "savings": savings, "score": score.round()}
+    branch = rng.choice(["east", "north", "west"], n)
+    return pd.DataFrame({"sex": sex, **numbers, "branch": branch, "approved": approved}).round(1)
+
+
 TABLES = (
     ring,
     sinusoid,
@@ -150,6 +165,7 @@ TABLES = (
     vans_in_kilometres,
     forecasts,
     shop,
+    loans,
 )
 
 if __name__ == "__main__":

@@ -105,6 +105,6 @@ def test_links_lead_somewhere():
 def test_sample_data_comes_from_its_generator(tmp_path):
     subprocess.run([sys.executable, ROOT / "sample_data" / "generate.py", tmp_path], check=True)
     written = list(tmp_path.iterdir())
-    assert len(written) == 14
+    assert len(written) == 15
     assert [path.name for path in written if path.read_text() != (ROOT / "sample_data" / path.name).read_text()] == []
     assert sum(path.stat().st_size for path in (ROOT / "sample_data").iterdir()) < 1e6

@@ -1,6 +1,7 @@
 """What docs/experiments.md says of each example, on fewer datasets."""
 
 import coco_frequency
+import fairness_audit
 import image_captions
 import map_mixtures
 import power_against_time
@@ -35,3 +36,8 @@ def test_the_pc_search_finds_the_collider():
     search = pytest.importorskip("causal_search", reason="needs causal-learn", exc_type=ImportError)
     found = search.arrows(search.observations()[:, :3], "kerneltest")
     assert found == {("a", "c"), ("b", "c")}
+
+
+def test_the_audit_clears_the_fair_lender_and_catches_the_subtle_one():
+    fair, _, subtle = (fairness_audit.flagged(lender, 3) for lender in fairness_audit.LENDERS)
+    assert fair[0] == 1 > 0.5 > fair[2] and subtle[2] > 0.5 > subtle[1]

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from kerneltest.data.columns import DATE, KEY, NUMBER, Array, Column, Rows, stack
+from kerneltest.data.columns import CLOCK, DATE, KEY, NUMBER, PLACE, UNIT, Array, Column, Rows, stack
 from kerneltest.data.parallel import Mapper, thread_map
 from kerneltest.data.streams import row_uniforms
 from kerneltest.support.progress import track
@@ -103,6 +103,10 @@ def _listed(rows: Rows) -> list[Rows]:
     return [rows]
 
 
+def _only(names: Sequence[str], rows: Rows) -> Rows:
+    return Rows({name: rows[name] for name in names if name in rows.columns}, rows.position)
+
+
 def in_order(rows: Rows) -> Rows:
     """Return the rows sorted by their time column, or unchanged if they have none."""
     timed = KEY in rows.columns and rows[KEY].kind in (NUMBER, DATE)
@@ -181,6 +185,10 @@ class Dataset:
             return function(self.sample)
         return _total(track(self.mapper(partial(_sum_part, function), self.parts), label, len(self.parts)))
 
+    def sampled(self) -> "Dataset":
+        """Return the sample as a table of its own."""
+        return self if self.whole else replace(self, parts=memory_parts(self.sample), n=len(self.sample), fraction=1.0)
+
     def collect(self) -> Rows:
         """Return every row, loaded into memory."""
         return self.sample if self.whole else in_order(stack(self.sum(_listed, "Loading")))
@@ -218,6 +226,10 @@ class Dataset:
         return replace(
             self, parts=[partial(_changed, part, keep) for part in self.parts], sample=sample, extremes=extremes
         )
+
+    def with_only(self, names: Sequence[str]) -> "Dataset":
+        """Return the table with only these columns, and the internal ones that say how its rows relate."""
+        return self.narrowed(partial(_only, [*names, KEY, UNIT, PLACE, CLOCK]))
 
     def followed_by(self, other: "Dataset", seed: int) -> "Dataset":
         """Return the two tables as one, with their samples thinned to a common sampling rate."""

@@ -38,7 +38,7 @@ class KeyRanges:
 
 def group_sums(values: Array, groups: Array, count: int = 0) -> Array:
     """Return the sums of the columns in each group, for at least `count` groups. `groups` numbers them from 0."""
-    return np.column_stack([np.bincount(groups, column, count) for column in values.T])
+    return np.column_stack([np.bincount(groups, column, count) for column in np.ascontiguousarray(values.T)])
 
 
 def group_means(values: Array, groups: Array) -> Array:

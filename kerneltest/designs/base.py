@@ -17,6 +17,7 @@ from kerneltest.data.moments import Moments, Units
 from kerneltest.data.streams import stream
 from kerneltest.data.units import UNITS, KeyRanges, group_sums
 from kerneltest.designs.trends import Trend, with_clock, without_trends
+from kerneltest.inference.allowance import Residuals
 from kerneltest.inference.choose import exchangeable_null
 from kerneltest.inference.evidence import AnyOf, Evidence, markov_bound, under_all_nulls
 from kerneltest.inference.family import Family
@@ -31,16 +32,6 @@ from kerneltest.statistics.subtest import Subtest
 
 # With fewer effective rows than this, sign flips take an empty cell of rare values for a finding.
 _FEWEST_EFFECTIVE_ROWS = 5
-
-
-@dataclass(frozen=True)
-class Residuals:
-    """What a design needs to know when the tested features are the residuals of a regression."""
-
-    # The errors' variance is this many times that of the residuals.
-    inflation: float
-    # This is true if y is the residual of the label that tells two tables apart.
-    of_table_label: bool
 
 
 def _outside_training(units: KeyRanges, training: Array, rows: Rows) -> Array:
@@ -79,8 +70,8 @@ class Design:
 
     @property
     def inflation(self) -> float:
-        """The factor by which the null's variance is widened for a regression's fit."""
-        return self.residuals.inflation if self.residuals else 1.0
+        """The factor by which the null's variance is widened, as residuals vary less than a regression's errors."""
+        return 1 / (1 - self.residuals.fitted_share) if self.residuals else 1.0
 
     # These methods say what is removed before a test.
 

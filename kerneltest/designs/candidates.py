@@ -160,6 +160,9 @@ def under_each_design(
         settings = result.settings | {"kinds": kinds, "design": candidates.described(remaining)}
         results[design.name] = replace(result, settings=settings)
         notes += [trend_note(trends)] if trends else []
+        # The largest p-value stands, and none is larger than this.
+        if result.pvalue >= 1:
+            break
     result = merged(results)
     return replace(result, warnings=[*result.warnings, *notes]).decided()
 

@@ -9,7 +9,8 @@ import numpy as np
 from kerneltest.data.columns import Array, Rows
 from kerneltest.data.dataset import Dataset, Filter
 from kerneltest.data.streams import row_uniforms, stream
-from kerneltest.designs.base import Design, Residuals
+from kerneltest.designs.base import Design
+from kerneltest.inference.allowance import Residuals
 from kerneltest.inference.choose import exchangeable_null
 from kerneltest.inference.evidence import Evidence
 from kerneltest.inference.flips import sign_flips

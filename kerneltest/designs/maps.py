@@ -34,6 +34,8 @@ _FIELDS = ((1, 4.0, 0.02), (2, 1.5, 1e-6))
 _SOLVED_AT_ONCE = 2000
 # Sums are kept for tiles of this many places, but for no fewer tiles than this.
 _TILE_PLACES, _FEWEST_TILES = 6, 25
+# All the tiles are taken to share at most this much of a tile's variance. More would leave no power at all.
+_MOST_HIDDEN = 0.2
 
 
 def _earlier_neighbours(points: Array, count: int) -> Array:
@@ -105,7 +107,12 @@ class Map(Design):
         places = len(np.unique(sample[PLACE].values, axis=0))
         units = Tiles.fit(sample, min(max(places // _TILE_PLACES, _FEWEST_TILES), UNITS))
         blocks = Blocks(units, Tiles.fit(sample, math.isqrt(places) // 2))
-        return innovation_evidence(test, _kriging, blocks, settings, self.inflation)
+        return innovation_evidence(test, _kriging, blocks, settings, self.inflation, self.residuals)
+
+
+def _map_factor(correlation: float) -> float:
+    """Return how many times more a sum varies if touching tiles are so correlated: a series' factor, each way."""
+    return ((1 + correlation) / (1 - correlation)) ** 2
 
 
 @dataclass(frozen=True)
@@ -120,8 +127,10 @@ class MapTiles(Design):
         alike = max(
             series_blocks(replace(units, parts=[part]), settings.level, count, count)[1] for part in units.parts
         )
-        # A series' factor counts once for each direction of the map. It spares the misfit that all tiles share.
-        factor = inflation * ((1 + alike) / (1 - alike)) ** 2
+        # Centring hides what all the tiles share, whose share of the variance is the factor over their number.
+        alike += (1 - alike) * min(_map_factor(alike) / count, _MOST_HIDDEN)
+        # The widening spares the misfit that all the tiles have in common.
+        factor = inflation * _map_factor(alike)
         scatters = (part - np.multiply.outer(units.rows / test.n, part.sum(axis=0)) for part in units.parts)
         floors = np.array([factor * np.sum(scatter**2) for scatter in scatters])
         return sign_flips(test, settings, "block-bootstrap", inflation, variance_floors=floors)

@@ -110,13 +110,11 @@ class Panel(Design):
         sample = test.data.sample
         count = len(np.unique(sample[UNIT].values))
         by_unit = _UnitRanges(KeyRanges.of(sample[UNIT].values, UNITS))
-        if count < _MANY_UNITS:
-            return innovation_evidence(
-                test, _prewhitening, Blocks(time_blocks(sample), by_unit), settings, self.inflation
-            )
-        if not self.compares_units:
-            return innovation_evidence(test, _prewhitening, Blocks(by_unit, by_unit), settings, self.inflation)
-        half = settings.part(0.5)
-        within = innovation_evidence(test, _prewhitening, Blocks(by_unit, by_unit), half, self.inflation)
+        blocks = Blocks(by_unit if count >= _MANY_UNITS else time_blocks(sample), by_unit)
+        compares_units = self.compares_units and count >= _MANY_UNITS
+        half = settings.part(0.5) if compares_units else settings
+        within = innovation_evidence(test, _prewhitening, blocks, half, self.inflation, self.residuals)
+        if not compares_units:
+            return within
         between = Clusters(self.residuals).test(filtered_test(test, _without_time_effects, by_unit), half)
         return AnyOf([within, Amended(between, None)], [0.5, 0.5])

@@ -197,7 +197,9 @@ class Series(Design):
         # The fit to the line and the seasons takes degrees of freedom.
         fitted = growing_covariates(sample.key().astype(float), self.seasons).shape[1] - 1
         inflation = self.inflation / (1 - min(fitted / test.n, 0.5))
-        return innovation_evidence(test, _Prewhitening(self.seasons), Blocks(units, strata), settings, inflation)
+        return innovation_evidence(
+            test, _Prewhitening(self.seasons), Blocks(units, strata), settings, inflation, self.residuals
+        )
 
     def _between_tables(self, test: CrossCovariance, settings: NullSettings) -> Evidence:
         """Return the evidence of a change between two parts of a series, under shifts, sign flips or both."""

@@ -19,6 +19,8 @@ _BELL_SHAPED = 0.9
 _CURVE_ROWS = 4000
 # The curve of a `SmoothScores` is a straight line if its width is this many times the spread of the values.
 LINEAR_WIDTH = 1e6
+# Its curves are compared on this many rows at most.
+_JUDGED_ROWS = 2000
 
 
 def rank_fractions(values: Array) -> Array:
@@ -151,25 +153,34 @@ class SmoothScores:
         spread = high - low or 1.0
         scores = NormalScores.fit(values, (distinct[0], distinct[-1]), binned=False)(values)
 
-        def misfit(curve: tuple[float, float]) -> float:
-            bent = np.arcsinh(quotient(values - curve[0], curve[1]))
-            return float(1 - np.corrcoef(bent, scores)[0, 1] ** 2)
-
-        best = (float(middle), LINEAR_WIDTH * spread)
+        curves = [(float(middle), LINEAR_WIDTH * spread)]
         if len(distinct) > 2:
-            centres = (middle, distinct[0], distinct[-1])
             widths = (1e-3, 0.01, 0.03, 0.1, 0.3, 1, 3)
-            curves = [(float(centre), spread * width) for centre in centres for width in widths]
-            bent = min(curves, key=misfit)
-            # A straight line keeps linear relations linear, so it gives way only to a much better fit.
-            if misfit(bent) < misfit(best) - 0.05:
-                best = bent
+            curves += [(float(centre), spread * width) for centre in (middle, *distinct[[0, -1]]) for width in widths]
+        # Evenly spaced ranks, with both ends, judge a curve as well as all the rows do.
+        kept = np.argsort(values)[np.linspace(0, len(values) - 1, min(len(values), _JUDGED_ROWS)).astype(int)]
+        centres, scales = np.transpose(curves)[..., None]
+        bent = np.arcsinh(quotient(values[kept] - centres, scales))
+        bent, scores = bent - bent.mean(axis=1, keepdims=True), scores[kept] - scores[kept].mean()
+        fits = (bent @ scores) ** 2 / (np.sum(bent**2, axis=1) * (scores @ scores) + 1e-300)
+        # A straight line keeps linear relations linear, so it gives way only to a much better fit.
+        fits[0] += 0.05
+        best = curves[int(np.argmax(fits))]
         return cls.at(values, *best)
 
     @classmethod
     def at(cls, values: Array, centre: float, width: float) -> "SmoothScores":
         """Return the curve with this centre and width, standardised on these values."""
         return cls(centre, width, Affine.fit(np.arcsinh(quotient(values - centre, width)), rescale=True))
+
+    @property
+    def straight(self) -> bool:
+        """Whether the curve is as good as a line over the values, where asinh then has next to no spread."""
+        return self.standard.spread < LINEAR_WIDTH**-0.5
+
+    def mean_log_slope(self, values: Array) -> float:
+        """Return the mean logarithm of the curve's derivative at these values."""
+        return float(-np.log(np.hypot(values - self.centre, self.width) * self.standard.spread).mean())
 
     def __call__(self, values: Array) -> Array:
         return self.standard(np.arcsinh(quotient(values - self.centre, self.width)))

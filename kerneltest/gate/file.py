@@ -14,6 +14,7 @@ from typing import Any
 from kerneltest.commands import Request
 from kerneltest.io.address import Address
 from kerneltest.methods import COMMANDS
+from kerneltest.methods.graph import is_file
 from kerneltest.methods.job import job_for
 from kerneltest.models.lookup import model_files
 from kerneltest.settings import OutputSettings
@@ -119,6 +120,7 @@ def _read_check(entry: dict[str, Any], folder: Path, alpha: Any, count: int) -> 
     given = {"seed": zlib.crc32(entry["name"].encode()), "alpha": alpha}
     given |= {name: entry[key] for key, name in options.items() if key in entry}
     files = [*OutputSettings.options(), *(["model"] if model_files(entry.get("model")) else [])]
+    files += ["edges"] * is_file(entry.get("edges"))
     given |= {key: os.path.join(folder, entry[key]) for key in files if key in entry}
     variables: dict[str, Any] = {}
     for variable in command.variables:

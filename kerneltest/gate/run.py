@@ -94,7 +94,7 @@ def _scan_as_one_result(scanned: Results, min_effect: float) -> Result:
     why_inconclusive = next(
         (Inconclusive(f"for {pair.x} and {pair.y}, {pair.why_inconclusive.reason}") for pair in inconclusive), None
     )
-    claim = best.claim if best.reject else "some of the columns are related"
+    claim = best.claim if best.reject else scanned.claim
     return replace(
         best,
         pvalue=best.pvalue_adjusted,

@@ -5,6 +5,7 @@ However slowly two independent variables wander, the products of their innovatio
 of short blocks can be flipped. This is Haugh's (1976) prewhitening, on kernel features.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,7 +15,9 @@ import numpy as np
 from kerneltest.data.columns import Array, Rows
 from kerneltest.data.dataset import Dataset
 from kerneltest.data.moments import Units
+from kerneltest.data.units import group_sums
 from kerneltest.features.encoder import Features
+from kerneltest.inference.allowance import Residuals, with_allowance
 from kerneltest.inference.choose import EFFECTIVE_ROWS, exchangeable_null
 from kerneltest.inference.evidence import Evidence, under_all_nulls
 from kerneltest.inference.flips import series_blocks, sign_flips
@@ -77,35 +80,32 @@ def filtered_test(test: CrossCovariance, make: Filter, units: Units) -> CrossCov
 
     A large table is filtered block by block, each with a fit of its own.
     """
-    if make not in test.filtered:
-        data, encode = test.data, test.encode
-        if data.whole or not encode:
-            data = Dataset((), len(data.sample), 0, data.sample, {})
-            encode = lambda rows: [test.x.features, test.y.features]  # noqa: E731
-        most = min(max(_CELLS // data.n, _FEWEST_FEATURES), _MOST_FEATURES)
-        # A statistic that needs more than the features' covariance gives way to their HSIC.
-        plain = test.statistic.compared == slice(None)
-        ranks = [
-            [
-                min(len(variances[test.statistic.compared]), most) * (scale in used)
-                for scale, variances in enumerate(side.variances)
-            ]
-            for side, used in zip((test.x, test.y), zip(*test.pairs))
+    data, encode = test.data, test.encode
+    if data.whole or not encode:
+        data = Dataset((), len(data.sample), 0, data.sample, {})
+        encode = lambda rows: [test.x.features, test.y.features]  # noqa: E731
+    most = min(max(_CELLS // data.n, _FEWEST_FEATURES), _MOST_FEATURES)
+    ranks = [
+        [
+            min(len(variances[test.statistic.compared]), most) * (scale in used)
+            for scale, variances in enumerate(side.variances)
         ]
+        for side, used in zip((test.x, test.y), zip(*test.pairs))
+    ]
+    if make not in test.filtered:
+        # A statistic that needs more than the features' covariance gives way to their HSIC.
+        statistic = test.statistic if test.statistic.compared == slice(None) else SquaredNorm()
         weights: dict[tuple[int, ...], float] = dict(zip(test.pairs, test.weights))
-        hypothesis = Hypothesis(0, 1, weights, test.statistic if plain else SquaredNorm(), names=test.names)
+        hypothesis = Hypothesis(0, 1, weights, statistic, names=test.names)
         (test.filtered[make],) = measure(
             data, partial(_filtered, make, ranks, encode), [hypothesis], units, by_unit=True
         )
     filtered = test.filtered[make]
-    # A regression's error shrinks under the filter too, but less than the residuals if those are slower. So its
-    # allowance shrinks by only the fourth root of their factor.
-    shrinkage = [
-        filtered.x.trace(i) * filtered.y.trace(j) / (test.x.trace(i) * test.y.trace(j) or 1) for i, j in test.pairs
-    ]
-    return replace(
-        filtered, allowance=test.allowance * np.minimum(shrinkage, 1) ** 0.25, sum_units=lambda: filtered.units
-    )
+    if not test.rougher:
+        return filtered
+    # A regression's error is measured on what the filter leaves of it.
+    rougher = _filtered(make, ranks, lambda rows: test.rougher, data.sample)
+    return with_allowance(replace(filtered, sum_units=lambda: filtered.units), rougher)
 
 
 def filtered_effect(test: CrossCovariance) -> float:
@@ -121,8 +121,36 @@ class Blocks:
     strata: Units
 
 
+def _error_inflation(test: CrossCovariance, filtered: CrossCovariance, make: Filter, residuals: Residuals) -> float:
+    """Return the variance that a regression's errors add to the filtered statistic's, as a multiple of it.
+
+    A regression absorbs some of x's noise and some of y's, in the same directions. The product of these two errors is
+    the same in every block, so the flips cannot see it. An error's variance is the fitted share times its design
+    effect. The filter shrinks it only as it shrinks the conditioners, which may be far less than it does the residuals.
+    """
+    z, unit = residuals.conditioners - residuals.conditioners.mean(axis=0), filtered.units.of_sample
+    assert unit is not None
+    left_of_z = make(test.data.sample)(z.astype(float)).var(axis=0) / (z.var(axis=0, dtype=float) + 1e-300)
+    block, growths = unit * _BLOCKS // (unit.max() + 1), []
+    for before, after, scale in zip(
+        (test.x, test.y), (filtered.x, filtered.y), test.pairs[int(np.argmax(test.weights))]
+    ):
+        products = z * before.features.rows(scale, 1).astype(float)
+        design_effects = np.sum(group_sums(products, block) ** 2, axis=0) / (np.sum(products**2, axis=0) + 1e-300)
+        # For autoregressions, a design effect times the share that is left comes to between 1 and 2.
+        error = min(2 * float(np.mean(design_effects * left_of_z)), 2)
+        left = np.clip(after.trace(scale) / (before.trace(scale) or 1), 1e-6, 1)
+        growths.append(max(error / left - 1, 1))
+    return residuals.fitted_share * (math.prod(growths) - 1)
+
+
 def innovation_evidence(
-    test: CrossCovariance, make: Filter, blocks: Blocks, settings: NullSettings, inflation: float
+    test: CrossCovariance,
+    make: Filter,
+    blocks: Blocks,
+    settings: NullSettings,
+    inflation: float,
+    residuals: Residuals | None,
 ) -> Evidence:
     """Return the evidence of the innovations under sign flips, whose variance is multiplied by `inflation`.
 
@@ -131,6 +159,7 @@ def innovation_evidence(
     """
     filtered = filtered_test(test, make, blocks.units)
     starts, correlation = series_blocks(filtered.units, settings.level, _BLOCKS, _BLOCKS)
+    inflation += _error_inflation(test, filtered, make, residuals) if residuals else 0
     merged = starts, min(correlation, _MOST_CORRELATION)
     flips = sign_flips(filtered, settings, "innovations", inflation, blocks=merged)
     if flips.pvalue > settings.usual_level and filtered.effect() > _PLAIN_EFFECT:

@@ -25,15 +25,15 @@ class Statements(TypedDict):
     claim: str
 
 
-def named(columns: Sequence[str]) -> str:
+def named(columns: Sequence[str], most: int = 4) -> str:
     """Return a variable's name: that of its one column, or its columns in brackets."""
-    return columns[0] if len(columns) == 1 else f"({listing(columns, 4)})"
+    return columns[0] if len(columns) == 1 else f"({listing(columns, most)})"
 
 
 def independence_statements(x: Sequence[str], y: Sequence[str], given: Sequence[str] = ()) -> Statements:
     """Return the statements of a test that x is independent of y, perhaps given other columns."""
     return {
-        "hypothesis": f"{named(x)} is independent of {named(y)}" + (f" given {named(given)}" if given else ""),
+        "hypothesis": f"{named(x)} is independent of {named(y)}" + (f" given {named(given, 20)}" if given else ""),
         "claim": f"{named(x)} and {named(y)} are related" + (f", allowing for {named(given)}" if given else ""),
     }
 

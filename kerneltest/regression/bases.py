@@ -1,91 +1,108 @@
-"""The candidate bases of a regression on the --given columns (the conditioners). Each is a set of kernel features."""
+"""The candidate bases of a regression on the --given columns (the conditioners).
 
-from collections.abc import Sequence
+A basis has up to three parts: cosines of each numeric column alone, the products of two columns, and a kernel on all
+the conditioners jointly. Each part's finer features are scaled down, so the penalty sets how smooth a fit is.
+"""
+
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.polynomial import chebyshev
+from scipy.special import ndtr
 
 from kerneltest.data.columns import Array
-from kerneltest.features.coordinates import Coordinates, Pool
-from kerneltest.features.kernels import Gaussian, Quadratic
-from kerneltest.features.lowrank import FeatureMap, fit_features
-from kerneltest.features.points import Points
+from kerneltest.features.kernels import IMQ, Gaussian, Kernel
+from kerneltest.features.lowrank import Landmarks, nystrom_projection
+from kerneltest.features.points import Points, median_distance, pair_distances
 
-# The joint kernel is tried at these bandwidths, as fractions of the median distance.
-_FRACTIONS = (4, 2, 1, 1 / 2, 1 / 4, 1 / 8, 1 / 16)
-# A single column's kernel is tried at these fractions of its standard deviation.
-_COLUMN_FRACTIONS = (1, 1 / 2, 1 / 4)
-# With a learned metric, the joint kernel is tried at these fractions of the median distance.
-_METRIC_FRACTIONS = (2, 1, 1 / 2)
-# Additive bases are tried for up to this many numeric columns. With more, each would get too few features.
-_MOST_ADDITIVE_COLUMNS = 30
+# A column has between these numbers of cosines.
+_FEWEST_COSINES, _MOST_COSINES = 4, 32
+# Up to this many numeric columns have cosines, and up to this many have their products.
+_ADDITIVE_COLUMNS, _MULTIPLIED_COLUMNS = 60, 12
+# Beside the cosines, a product has this weight. Effects add up more often than they multiply.
+_PRODUCT_WEIGHT = 0.2
+# The joint kernel's bandwidth is this fraction of the median distance, beside the cosines and alone. Its heavy tail
+# covers the wider ones.
+_WIDE, _NARROW = 0.8, 0.4
+# A basis for fine structure has a Gaussian kernel at this fraction.
+_FINE = 0.3
 
 
 @dataclass(frozen=True)
-class Basis:
-    """Kernel features of all the conditioners jointly, and perhaps additive ones of each numeric column alone."""
+class Attention:
+    """Where a target changes most among the numeric conditioners."""
 
-    joint: FeatureMap
-    additive: Sequence[FeatureMap] = ()
-    # A linear map of the numeric coordinates, under which the joint kernel attends to the directions that matter.
-    metric: Array | None = None
+    # Each column's weight for its own curve. The largest is 1.
+    columns: Array
+    # A linear map of the columns, under which the joint kernel attends to the directions that matter.
+    metric: Array
 
-    def _parts(self, points: Points) -> list[tuple[FeatureMap, Points]]:
-        """Return each feature map with the points that it takes."""
-        joint_points = points if self.metric is None else replace(points, numeric=points.numeric @ self.metric)
-        columns = [(features, Points.of(points.numeric[:, [axis]])) for axis, features in enumerate(self.additive)]
-        return [(self.joint, joint_points), *columns]
+
+@dataclass(frozen=True)
+class _Joint:
+    """Nyström features of a kernel on all the conditioners."""
+
+    landmarks: Landmarks
+    projection: Array
+    metric: Array | None
+
+    @classmethod
+    def fit(cls, landmarks: Points, metric: Array | None, kernel: Kernel) -> "_Joint":
+        """Return the features of a kernel whose bandwidth is given as a fraction of the median distance."""
+        points = _mapped(landmarks, metric)
+        kernel = kernel.at(kernel.bandwidth * (median_distance(pair_distances(points)) or 1))
+        return cls(Landmarks(kernel, points), nystrom_projection(kernel, points, 1e-11), metric)
 
     def __call__(self, points: Points) -> Array:
-        return np.hstack([features(inputs) for features, inputs in self._parts(points)])
-
-    def predict(self, points: Points, coefficients: Array) -> Array:
-        """Return the features times the coefficients (features by targets), without forming the features."""
-        total = np.zeros((len(points), coefficients.shape[1]))
-        for features, inputs in self._parts(points):
-            weights, coefficients = np.vsplit(coefficients, [len(features.offset)])
-            combined = replace(features, projection=features.projection @ weights, offset=features.offset @ weights)
-            total += combined(inputs)
-        return total
+        return self.landmarks(_mapped(points, self.metric)) @ self.projection
 
 
-def candidate_bases(
-    coordinates: Coordinates, pool: Pool, most: int, rng: np.random.Generator, metric: Array | None = None
-) -> list[Basis]:
-    """Return the bases to choose between, fitted to a subsample `pool`. A joint kernel has up to `most` features.
+def _mapped(points: Points, metric: Array | None) -> Points:
+    return points if metric is None else replace(points, numeric=points.numeric @ metric)
 
-    With a `metric`, only joint kernels under that metric are returned.
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """A function from points to their features."""
+
+    joint: _Joint | None
+    # These are the weights of the cosines, as columns by orders, and of the products, as columns by columns.
+    cosines: Array | None = None
+    products: Array | None = None
+
+    def __call__(self, points: Points) -> Array:
+        parts, numbers = [self.joint(points)] if self.joint else [], points.numeric
+        if self.cosines is not None:
+            # Chebyshev's polynomials of cos(πu) are cos(kπu). Here u squeezes the standardised column into (0, 1).
+            waves = chebyshev.chebvander(np.cos(np.pi * ndtr(numbers / 2)), self.cosines.shape[1])[..., 1:]
+            parts.append((waves * self.cosines).reshape(len(numbers), -1))
+        if self.products is not None:
+            first, second = np.nonzero(self.products)
+            parts.append(numbers[:, first] * numbers[:, second] * self.products[first, second])
+        return np.hstack(parts)
+
+
+def fine_basis(landmarks: Points) -> Basis:
+    """Return a narrow joint kernel, for structure that the first candidates are too smooth to follow."""
+    return Basis(_Joint.fit(landmarks, None, Gaussian(bandwidth=_FINE)))
+
+
+def candidate_bases(landmarks: Points, size: int, attention: Attention | None = None) -> list[Basis]:
+    """Return the bases to choose between: a mainly additive one, and a joint kernel alone.
+
+    `landmarks` are distinct rows in random order, and `size` is how many of them a joint kernel takes.
     """
-    points = coordinates.points(pool.rows)
-    if metric is not None:
-        points = replace(points, numeric=points.numeric @ metric)
-    distances = pool.distances(points)
-    median = pool.median(points, distances)
-
-    def features(inputs: Points, bandwidth: float, rank: int) -> FeatureMap:
-        return fit_features(Gaussian(bandwidth=bandwidth), inputs, pool.weights, "cholesky", 1e-7, rank, rng)[0]
-
-    def resolvable(fraction: float) -> bool:
-        """Whether `most` features are enough to cover the data at this bandwidth."""
-        return fraction >= 1 / 2 or np.mean(np.exp(-distances / (fraction * median) ** 2)) * most >= 1
-
-    if metric is not None:
-        fractions = filter(resolvable, _METRIC_FRACTIONS)
-        return [Basis(features(points, fraction * median, most), metric=metric) for fraction in fractions]
-    joint = {fraction: features(points, fraction * median, most) for fraction in filter(resolvable, _FRACTIONS)}
-    bases = list(map(Basis, joint.values()))
-    width = points.numeric.shape[1]
-    if 1 <= width <= _MOST_ADDITIVE_COLUMNS and len(coordinates.names) > 1:
-        # Many conditioners leave no near neighbours, but their effects often just add up, or multiply in pairs.
-        products = fit_features(Quadratic(), points, pool.weights, "cholesky", 1e-7, most, rng)[0]
-        # The additive features go with a down-weighted joint kernel: the median Gaussian one, or the quadratic.
-        interactions = [
-            base.rescaled(np.full(min(len(base.offset), kept), factor))
-            for base, kept, factor in ((joint[1], most // 2, 0.5), (products, most, 0.3))
-        ]
-        for fraction in _COLUMN_FRACTIONS:
-            columns = [Points.of(points.numeric[:, [axis]]) for axis in range(width)]
-            rank = max(8, 2 * most // width)
-            additive = [features(column, fraction * (column.numeric.std() or 1), rank) for column in columns]
-            bases += [Basis(base, additive) for base in interactions]
+    width = landmarks.numeric.shape[1]
+    is_one_number = width == 1 and not (landmarks.codes.shape[1] or landmarks.texts)
+    metric = attention.metric if attention else None
+    bases = [] if is_one_number else [Basis(_Joint.fit(landmarks.take(slice(size)), metric, IMQ(bandwidth=_NARROW)))]
+    if 1 <= width <= _ADDITIVE_COLUMNS:
+        weights = attention.columns if attention else np.ones(width)
+        orders = np.arange(1, np.clip(size // width, _FEWEST_COSINES, _MOST_COSINES) + 1)
+        products = np.triu(np.outer(weights, weights)) * _PRODUCT_WEIGHT if width <= _MULTIPLIED_COLUMNS else None
+        # Weights that fall with the square of the order make the curve a cubic smoothing spline.
+        joint = (
+            None if is_one_number else _Joint.fit(landmarks.take(slice(size * 2 // 3)), metric, IMQ(bandwidth=_WIDE))
+        )
+        bases.append(Basis(joint, np.outer(weights, (2 / orders) ** 2), products))
     return bases

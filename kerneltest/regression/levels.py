@@ -17,6 +17,8 @@ from kerneltest.data.units import UNITS, group_sums
 MOST_LEVELS = 200_000
 # Subtracting the mean of this many rows leaves their residuals as good as independent.
 _LARGE_LEVEL = 50
+# A level's variance is shrunk towards the overall one, which counts as this many rows.
+_PRIOR_ROWS = 20
 
 
 def _keys(names: Sequence[str], rows: Rows) -> Array:
@@ -83,10 +85,25 @@ class LevelMeans:
         least = _LARGE_LEVEL if in_units else 0
         return float(np.count_nonzero(self.sizes >= least) / self.sizes.sum())
 
+    def weights(self, rows: Rows, squares: Array) -> Callable[[Rows], Array]:
+        """Return a function from rows to the factors that give residuals one variance in every level.
+
+        `squares` has the squared residuals of some variables at these rows. A stratified chi-squared test weighs the
+        levels in this way, so that a level of little variance can speak too.
+        """
+        levels, count = self.levels(rows), len(self.keys) + 1
+        totals = group_sums(squares / (squares.mean(axis=0) + 1e-300), levels, count) + _PRIOR_ROWS
+        return partial(self._by_level, np.sqrt((np.bincount(levels, minlength=count)[:, None] + _PRIOR_ROWS) / totals))
+
+    def _by_level(self, values: Array, rows: Rows) -> Array:
+        return values[self.levels(rows)]
+
     def residuals(self, rows: Rows, targets: Array) -> Array:
         """Return the targets less their levels' means, or 0 for a row that is in no level."""
         levels = self.levels(rows)
-        return (targets - self.means[levels]) * (levels < len(self.keys))[:, None]
+        residuals = targets - self.means.astype(targets.dtype).take(levels, axis=0)
+        residuals[levels == len(self.keys)] = 0
+        return residuals
 
     def refit(self, data: Dataset, targets: Callable[[Rows], Array]) -> Self:
         """Return a copy with the means over every row. `targets` gives a rows-by-targets matrix for any rows."""

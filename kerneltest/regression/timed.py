@@ -1,6 +1,6 @@
 """The regression on the time and on --given columns with many levels (combinations of values), for trending series."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
@@ -8,9 +8,8 @@ from typing import Self
 import numpy as np
 from numpy.polynomial import legendre
 
-from kerneltest.data.columns import CLOCK, NUMBER, Array, Column, Rows
+from kerneltest.data.columns import CLOCK, Array, Rows
 from kerneltest.data.dataset import Dataset
-from kerneltest.features.scaling import LINEAR_WIDTH, SmoothScores
 from kerneltest.regression.levels import LevelMeans
 
 # A polynomial of this degree is enough for an S or a few waves.
@@ -60,38 +59,3 @@ class LevelsAndTime:
 
     def residuals(self, rows: Rows, targets: Array) -> Array:
         return self.levels.residuals(rows, targets - self._design(rows) @ self.coefficients)
-
-    def removed_from(self, data: Dataset, names: Sequence[str]) -> Dataset:
-        """Return the table with these columns replaced by their residuals.
-
-        Regressing only the features would not do: those of a level's effect plus a trend are not a sum of the two. The
-        two may add or multiply, so each column is taken either linearly or through a curve such as a logarithm,
-        whichever has the higher likelihood.
-        """
-        values = [data.sample[name].values for name in names]
-        linear = [SmoothScores.at(column, column.mean(), LINEAR_WIDTH * column.std()) for column in values]
-        scalings = list(zip([*names, *names], linear + list(map(SmoothScores.fit, values))))
-        fitted = self.refit(data, partial(_scaled, scalings))
-        spreads = fitted.residuals(data.sample, _scaled(scalings, data.sample)).std(axis=0)
-        log_jacobians = [_mean_log_slope(scores, data.sample[name].values) for name, scores in scalings]
-        # These are the negative Gaussian log likelihoods for each row, up to a constant.
-        misfits = np.log(spreads + 1e-300) - log_jacobians
-        chosen = np.arange(len(names)) + len(names) * misfits.reshape(2, -1).argmin(axis=0)
-        return data.changed(partial(fitted._replaced, scalings, dict(zip(names, chosen))))
-
-    def _replaced(self, scalings: Sequence[tuple[str, SmoothScores]], chosen: Mapping[str, int], rows: Rows) -> Rows:
-        """Return the rows with each column replaced by its residual under the scaling whose index is `chosen`."""
-        # What rounding leaves of an exact function of the levels and the time must not be ranked.
-        residuals = self.residuals(rows, _scaled(scalings, rows)).round(6)
-        columns = {name: Column(name, NUMBER, residuals[:, index]) for name, index in chosen.items()}
-        return Rows(rows.columns | columns, rows.position)
-
-
-def _scaled(scalings: Sequence[tuple[str, SmoothScores]], rows: Rows) -> Array:
-    return np.column_stack([scores(rows[name].values) for name, scores in scalings])
-
-
-def _mean_log_slope(scores: SmoothScores, values: Array) -> float:
-    """Return the mean logarithm of the scaling's derivative at these values."""
-    bent = np.arcsinh((values - scores.centre) / scores.width)
-    return float(-np.log(np.hypot(values - scores.centre, scores.width) * bent.std()).mean())

@@ -26,6 +26,8 @@ from kerneltest.support.errors import listing
 Encode = Callable[[Rows], Sequence[Features]]
 # A thread's block of rows holds this many feature values (32 MB).
 _BLOCK_CELLS = 4_000_000
+# Up to this many rows, padded to equal units, a loop over the units would cost more than their products.
+_PADDED_ROWS = 10_000
 # Sub-tests that are joined may hold this many feature values at once (360 MB).
 _JOINED_CELLS = 45_000_000
 
@@ -77,6 +79,8 @@ class CrossCovariance(Subtest):
     # These are the rows, and unless a further pass over them would cost too much, the features of x and y at any.
     data: Dataset
     encode: Encode | None = None
+    # If x and y are residuals, these are their sampled features under a regression that was made worse on purpose.
+    rougher: Sequence[Features] = ()
     # This keeps the sub-test after each filter that has been applied to its features.
     filtered: dict[object, "CrossCovariance"] = field(default_factory=dict)
 
@@ -173,7 +177,16 @@ def measure(
 
     @cache
     def sample_units() -> Array:
-        return np.searchsorted(summed(True).units(), (units or KeyRanges.fit(data.sample))(data.sample))
+        unit = (units or KeyRanges.fit(data.sample))(data.sample)
+        return np.searchsorted(np.unique(unit) if data.whole else summed(True).units(), unit)
+
+    def unit_sums(number: int) -> UnitSums:
+        hypothesis, unit = hypotheses[number], sample_units()
+        if data.whole and (unit.max() + 1) * np.bincount(unit).max() <= _PADDED_ROWS:
+            sums = _side_by_side(hypothesis, sampled, unit)
+        else:
+            sums = _uncentred(summed(True), number, hypothesis, sampled)
+        return replace(_centred(sums, hypothesis), of_sample=unit)
 
     @cache
     def every_row() -> list[Marginal]:
@@ -183,7 +196,9 @@ def measure(
         hypothesis = hypotheses[number]
         x, y = marginals[hypothesis.x], marginals[hypothesis.y]
         statistic = hypothesis.statistic.bound_to(x, y)
-        matrices = [part.sum(axis=0) for part in _centred(moments, number, hypothesis, sampled).parts]
+        matrices = [
+            part.sum(axis=0) for part in _centred(_uncentred(moments, number, hypothesis, sampled), hypothesis).parts
+        ]
         observed = np.array([statistic.value(matrix[None])[0] for matrix in matrices])
         sizes = (x.trace(i) * y.trace(j) for i, j in hypothesis.pairs)
         return CrossCovariance(
@@ -196,7 +211,7 @@ def measure(
             y=y,
             pairs=hypothesis.pairs,
             matrices=matrices,
-            sum_units=lambda: replace(_centred(summed(True), number, hypothesis, sampled), of_sample=sample_units()),
+            sum_units=partial(unit_sums, number),
             two_sample=hypothesis.two_sample,
             names=hypothesis.names,
             data=data,
@@ -275,9 +290,23 @@ def _uncentred(moments: Moments, number: int, hypothesis: Hypothesis, variables:
     return UnitSums(parts, rows, x, y)
 
 
-def _centred(moments: Moments, number: int, hypothesis: Hypothesis, variables: Sequence[Features]) -> UnitSums:
+def _side_by_side(hypothesis: Hypothesis, variables: Sequence[Features], unit: Array) -> UnitSums:
+    """Return the same sums as `_uncentred` for a small table, in one product of units that are padded with zeros."""
+    order, rows = np.argsort(unit, kind="stable"), np.bincount(unit)
+    filled = np.arange(rows.max()) < rows[:, None]
+    index = np.zeros(filled.shape, int)
+    index[filled] = order
+    x, y = (
+        [matrix[index] * filled[..., None] for matrix in variables[side].all_rows()]
+        for side in (hypothesis.x, hypothesis.y)
+    )
+    parts = [hypothesis.statistic.cross_by_unit(x[i], y[j]) / len(unit) for i, j in hypothesis.pairs]
+    x_totals, y_totals = ([padded.sum(axis=1) for padded in side] for side in (x, y))
+    return UnitSums(parts, rows.astype(float), x_totals, y_totals)
+
+
+def _centred(units: UnitSums, hypothesis: Hypothesis) -> UnitSums:
     """Return each unit's sums for features that are centred on the whole table's mean."""
-    units = _uncentred(moments, number, hypothesis, variables)
     return _about_the_mean(units, hypothesis.pairs, hypothesis.statistic, np.ones(len(units.rows)))
 
 

@@ -73,6 +73,9 @@ class Nfsic(Statistic):
     def cross(self, left: Array, right: Array) -> Array:
         return np.einsum("ir,ibr->br", left, right)
 
+    def cross_by_unit(self, left: Array, right: Array) -> Array:
+        return np.einsum("uir,uir->ur", left, right)
+
     def cells(self, left: int, right: int) -> int:
         # Elementwise products run about ten times slower than a matrix product.
         return 10 * left

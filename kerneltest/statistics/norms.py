@@ -29,6 +29,10 @@ class Statistic:
         rows, batch, width = right.shape
         return (left.T @ right.reshape(rows, batch * width)).reshape(-1, batch, width).swapaxes(0, 1)
 
+    def cross_by_unit(self, left: Array, right: Array) -> Array:
+        """Return the same sums within each unit: shapes (units, rows, r) and (units, rows, s) give (units, r, s)."""
+        return left.swapaxes(1, 2) @ right
+
     def cells(self, left: int, right: int) -> int:
         """Return the cost of `cross` for one row, in multiplications, given the two numbers of features."""
         return left * right

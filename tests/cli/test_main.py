@@ -65,4 +65,4 @@ def test_help_lists_every_option_once_with_few_first(cli, name):
     flags = sorted(flag for own in kerneltest.commands[name].params for flag in own.opts if flag.startswith("--"))
     assert sorted(re.findall(r"(?m)^  (--[\w-]+)", text)) == flags
     first = re.findall(r"(?m)^  (--[\w-]+)", text.partition("Main options:")[2].partition("\n\n")[0])
-    assert "--html" in first and len(first) <= 8 and f"\n  {name} " in cli("--help").out
+    assert "--html" in first and len(first) <= 9 and f"\n  {name} " in cli("--help").out

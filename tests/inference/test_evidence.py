@@ -1,11 +1,15 @@
 """The tree of evidence, and the doubts that it carries."""
 
+from dataclasses import replace
+
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from kerneltest import InputError, drift, scan
+from kerneltest.designs.candidates import corrected
+from kerneltest.inference.corrections import benjamini_hochberg
 from kerneltest.inference.evidence import AllOf, AnyOf, markov_bound
 from kerneltest.result import Inconclusive, verdict_of
 
@@ -48,7 +52,10 @@ def test_a_doubt_counts_only_if_it_could_change_the_verdict(tree, verdict):
 
 def test_a_pair_far_from_the_cut_does_not_make_a_scan_inconclusive(rng):
     pairs = scan(pd.DataFrame(rng.standard_normal((500, 21))).add_prefix("c"), given="c0", fail_if="rejected")
-    assert any(pair.why_inconclusive for pair in pairs) and pairs.status == "passed"
+    assert pairs.status == "passed"
+    doubted = [replace(pairs[0], pvalue=0.2, why_inconclusive=Inconclusive("an error.", 0.01)), *pairs[1:]]
+    assert doubted[0].decided().verdict == "inconclusive"
+    assert corrected(doubted, benjamini_hochberg)[0][0].verdict == "not-rejected"
 
 
 def test_a_kind_of_subtest_that_does_not_exist_is_refused(rng):

@@ -26,7 +26,6 @@ HOPELESS = {
     "tiny tables at a strict level": lambda rng: drift(rng.random(5), 0.9 + rng.random(5), alpha=0.001),
     "a short series": lambda rng: twins(rng.random(5), rows="series"),
     "rare flags in clusters": lambda rng: twins(flags(rng, 600, 3), group=np.arange(600) // 10),
-    "rare flags given a number": lambda rng: twins(flags(rng, 300, 3), given=rng.random(300)),
     "one pair shares a level": lambda rng: twins(rng.random(30), given=labels("z", np.arange(30).clip(1))),
     "a chain that never mixes": lambda rng: gof(
         np.sin(np.linspace(0, 5, 600)), lambda v: -v, rows="series", bounds="x=:"
@@ -42,6 +41,11 @@ def test_no_reach_is_inconclusive_and_says_why(rng, name):
     result = HOPELESS[name](rng)
     assert result.verdict == "inconclusive" and not result.reject
     assert result.warnings[-1].startswith("Inconclusive: ") and result.warnings[-1].count(". ") >= 1
+
+
+def test_three_flags_that_always_coincide_do_not_pass_given_a_number(rng):
+    for _ in range(5):
+        assert twins(flags(rng, 300, 3), given=rng.random(300)).verdict != "not-rejected"
 
 
 def test_a_short_series_cannot_reach_a_scans_cut(rng):

@@ -4,9 +4,18 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from textbook import assert_valid, autoregressive
 
-from kerneltest import indep
+from kerneltest import drift, indep, scan
+from kerneltest.data.columns import Rows
+from kerneltest.data.dataset import Dataset
+from kerneltest.features.encoder import Features
+from kerneltest.inference.allowance import with_allowance
+from kerneltest.regression.ridge import Equations
 from kerneltest.regression.rules import find_rules, rule_values
+from kerneltest.statistics.covariance import Hypothesis, measure
 
 
 def test_given_removes_a_confounder_and_finds_what_is_left(samples, rng):
@@ -65,6 +74,84 @@ def test_a_confounder_too_fine_to_learn_is_inconclusive_or_cleared(rng):
     doubted = [result for result in results if result.verdict == "inconclusive"]
     assert len(doubted) >= 2 and sum(result.reject for result in results) <= 2
     assert all(result.pvalue > 0.05 and "regression's own error" in result.warnings[-1] for result in doubted)
+
+
+def test_many_correlated_conditioners_leave_power(rng):
+    def run(strength):
+        z = rng.standard_normal((400, 3)) @ rng.standard_normal((3, 20)) + rng.standard_normal((400, 20))
+        a, b = rng.standard_normal((2, 400))
+        return indep(np.tanh(z[:, :4]).sum(axis=1) + a, np.abs(z[:, 0]) + b + strength * a, np.exp(z / 2)).reject
+
+    assert sum(run(0.3) for _ in range(5)) >= 4 and sum(run(0) for _ in range(5)) <= 1
+
+
+def test_one_level_of_little_variance_can_speak(rng):
+    level = rng.permutation(np.repeat(range(6), [900, 600, 900, 800, 600, 700]))
+    x = rng.random(len(level)) < np.where(level, 0.5, 0.03)
+    y = rng.random(len(level)) < np.where(x & (level == 0), 0.98, 0.45)
+    result = indep(x, y, pd.Categorical(level))
+    assert result.pvalue <= 0.01 and result.details["varies_with_given"]
+
+
+@pytest.mark.parametrize("fix", [lambda a, b: a + b, lambda a, b: a * b, lambda a, b: a > 1])
+def test_a_column_that_the_conditioners_fix_is_independent(rng, fix):
+    table = pd.DataFrame(rng.lognormal(size=(300, 3)), columns=["a", "b", "y"])
+    table = table.assign(x=fix(table.a, table.b), y=table.y + table.a)
+    assert indep("x", "y", ["a", "b"], data=table).verdict == "not-rejected"
+
+
+def test_a_fixed_column_gets_a_note(rng):
+    table = pd.DataFrame(rng.lognormal(size=(300, 3)), columns=["a", "b", "y"]).eval("x = a + b")
+    for result in (indep("x", "y", ["a", "b"], data=table), scan(table, given=["a", "b"], fail_if="rejected")):
+        assert "fix x" in result.warnings[0] and result.status == "passed"
+
+
+def test_ridge_solves_the_textbook_equations(rng):
+    design, targets = rng.standard_normal((60, 12)), rng.standard_normal((60, 2))
+    found = Equations(design.T @ design, 3).coefficients(design.T @ targets, np.array([0.5, 7]))
+    for column, ridge in enumerate([0.5, 7]):
+        penalty = np.diag([0] * 3 + [ridge] * 9)
+        assert np.allclose(
+            found[:, column], np.linalg.solve(design.T @ design + penalty, design.T @ targets[:, column])
+        )
+
+
+def test_the_allowance_counts_shared_error_and_not_one_sides(rng):
+    a, b, error = rng.standard_normal((3, 4000))
+
+    def allowance(real, rougher):
+        features = [[Features([values[:, None]]) for values in pair] for pair in (real, rougher)]
+        data = Dataset.of(Rows({}, np.arange(4000)))
+        (test,) = measure(data, lambda rows: features[0], [Hypothesis(0, 1, {(0, 0): 1.0})])
+        return with_allowance(test, features[1]).allowance[0]
+
+    shared = allowance([a + 0.3 * error, b + 0.3 * error], [a + 0.42 * error, b + 0.42 * error])
+    assert 0.09 < shared < 0.3
+    y = b + 0.2 * (a + 0.7 * error)
+    assert allowance([a, y], [a + 0.7 * error, y]) < 0.03
+
+
+@settings(max_examples=8, deadline=None, derandomize=True)
+@given(st.floats(-6, 6), st.floats(-1e3, 1e3), st.permutations(range(3)), st.sampled_from([0, 0.5]))
+def test_units_and_the_order_of_the_conditioners_change_no_verdict(power, offset, order, strength):
+    rng = np.random.default_rng(0)
+    z, (a, b) = rng.standard_normal((250, 3)), rng.standard_normal((2, 250))
+    x, y = z[:, 0] ** 2 + a, z[:, 0] ** 2 + z[:, 1] + b + strength * a
+    assert indep((x + offset) * 10**power, y, (z[:, order] + offset) * 10**power).reject == bool(strength)
+
+
+def test_halves_of_a_sorted_table_have_not_drifted(rng):
+    table = pd.DataFrame({"x": np.sort(rng.standard_normal(6000)), "shop": rng.choice(list("abc"), 6000)})
+    halves = (rng.random(6000) < 0.5 for _ in range(10))
+    assert sum(drift(table[m], table[~m], given="shop", rows="independent").reject for m in halves) <= 2
+
+
+def test_slow_noise_does_not_make_the_regressions_errors_a_finding():
+    def pvalue(rng):
+        z, a, b = (autoregressive(rng, 200, 0.93) for _ in range(3))
+        return indep(np.sin(2 * z) + a, np.sin(2 * z) + b, z, rows="series", resamples=39).pvalue
+
+    assert_valid(pvalue)
 
 
 def test_small_levels_of_a_large_table(rng, monkeypatch):

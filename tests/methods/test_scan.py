@@ -51,7 +51,7 @@ def splitmix(rng, n):
 def test_the_screen_agrees_with_each_pair_alone(rng, monkeypatch, n):
     table = splitmix(rng, n)
     screened = {(pair.x, pair.y): pair for pair in scan(table)}
-    monkeypatch.setattr("kerneltest.methods.scan.run._Scanner._screen", lambda *_: None)
+    monkeypatch.setattr("kerneltest.methods.scan.scanner.Scanner._screen", lambda *_: None)
     for alone in scan(table):
         pair = screened[alone.x, alone.y]
         assert pair.n == alone.n and (pair.verdict == alone.verdict or 0.04 < alone.pvalue_adjusted < 0.06)

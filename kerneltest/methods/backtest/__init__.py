@@ -23,6 +23,6 @@ COMMAND = Command(
     [FOLLOWED, IGNORE],
     without=(*ROW_OPTIONS, "save"),
     settings=[HistorySettings, RuleSettings, ReplaySettings, SubtestSettings],
-    place_in_help=8,
+    place_in_help=9,
     watches_changes=True,
 )

@@ -90,7 +90,7 @@ COMMAND = Command(
     optional_table="data",
     without=(*ROW_OPTIONS, "alpha", "seed", "fail_if", "min_effect", "plot"),
     settings=[HistorySettings, ExtendSettings, RuleSettings],
-    place_in_help=9,
+    place_in_help=10,
     watches_changes=True,
     check_typed=_require_a_file,
 )

@@ -68,6 +68,6 @@ COMMAND = Command(
     methods=("all", "joint"),
     without=("save_model", "save", "period", "lag"),
     settings=[HistorySettings, ArrivalSettings, RuleSettings, SubtestSettings],
-    place_in_help=7,
+    place_in_help=8,
     watches_changes=True,
 )

@@ -166,6 +166,8 @@ class Comparison:
         if products:
             add_products = partial(with_products, products, self.moves)
             pooled, *tables = (table.changed(add_products) for table in (pooled, *tables))
+            # With --given, the products are compared on the sample alone, so no pass over the rows computes them.
+            pooled = replace(pooled, parts=self.pooled.parts) if self.given else pooled
             parts = [part.for_sample(pooled.sample) for part in parts]
         if self.given:
             branch, self.density_ratios = tests_given(

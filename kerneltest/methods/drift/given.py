@@ -7,6 +7,7 @@ from. The label's regression also estimates the conditioners' density ratio, cur
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -33,9 +34,12 @@ _NOTED_SHARE = 0.02
 _INCONCLUSIVE_SHARE = 0.5
 
 
-def _round_robin_units(rows: Rows) -> Array:
-    """Deal independent rows out to the resampling units in turn, so that a small table has as many as a large one."""
-    return rows.position % UNITS
+def _random_units(seed: int, rows: Rows) -> Array:
+    """Deal independent rows out to the resampling units, so that a small table has about as many as a large one.
+
+    The deal is at random. In turn, it would spread a sorted column so evenly that the units hid its variance.
+    """
+    return (UNITS * row_uniforms(rows.position, seed, "units", 1)).astype(int)
 
 
 def _filled(fills: Mapping[str, float], rows: Rows) -> Rows:
@@ -64,14 +68,16 @@ def _groups(pooled: Dataset, wanted: Sequence[Subject]) -> Iterator[tuple[str, l
     """Yield the indices of sub-tests that use the same rows, each group after the column that selects those rows.
 
     A column with missing values is compared alone, where it has values. Groups that use every row come first, with "".
+    A large table's pairs have groups of their own, as they are known only for its sample.
     """
     gappy = [
         index
         for index, subject in enumerate(wanted)
         if subject.kind == "values" and gap_name(subject.column) in pooled.sample.columns
     ]
-    others = [index for index in range(len(wanted)) if index not in gappy]
-    yield from (("", others[start : start + _AT_A_TIME]) for start in range(0, len(others), _AT_A_TIME))
+    pairs = [index for index, subject in enumerate(wanted) if subject.kind == "pair" and not pooled.whole]
+    for others in ([index for index in range(len(wanted)) if index not in {*gappy, *pairs}], pairs):
+        yield from (("", others[start : start + _AT_A_TIME]) for start in range(0, len(others), _AT_A_TIME))
     yield from ((wanted[index].column, [index]) for index in gappy)
 
 
@@ -114,26 +120,28 @@ def tests_given(
     filled = pooled.changed(fill)
     samples = [fill(table.sample) for table in tables]
     current_share = tables[1].n / pooled.n
-    units = _round_robin_units if design.exchangeable else design.table_units(pooled, tables)
+    units = partial(_random_units, null.seed) if design.exchangeable else design.table_units(pooled, tables)
     shares = level_shares([subject.kind for subject in wanted])
     found: dict[int, Found] = {}
     density_ratios: list[Array] = []
     why_inconclusive = None
     for column, indices in _groups(filled, wanted):
-        data = filled.where(partial(_present, column)) if column else filled
+        # The table's label is the last variable, and every other is tested against it.
+        variables = [*(wanted[index].columns for index in indices), [SOURCE]]
+        data = filled.sampled() if wanted[indices[0]].kind == "pair" else filled
+        data = data.with_only([*chain(*variables), *conditioners])
+        data = data.where(partial(_present, column)) if column else data
         masks = [_present(column, rows) if column else np.ones(len(rows), bool) for rows in samples]
         if column and (len(data.sample) < FEWEST_ROWS or not all(mask.any() for mask in masks)):
             found[indices[0]] = Found("values", no_evidence(), 0.0, Description(column=column))
             continue
-        # The table's label is the last variable, and every other is tested against it.
-        variables = [*(wanted[index].columns for index in indices), [SOURCE]]
         questions = VariablePairs(variables, [(variable, len(indices)) for variable in range(len(indices))], units)
         least_strict = null.part(shares[indices].max())
         attempts = measure_given(data, questions, conditioners, features, design, least_strict)
         residuals = [attempts[0].encode(rows.take(mask)) for rows, mask in zip(samples, masks)]
         step = _label_step(attempts[0])
         # In each table, these are the 0/1 label less the fitted probability that the row is current.
-        label_residuals = [by_variable[-1].rows(0)[:, 0] / step for by_variable in residuals]
+        label_residuals = [by_variable[-1].rows(0)[:, 0].astype(float) / step for by_variable in residuals]
         # The overlap is 1 for tables of the same size and mix, and 0 if the conditioners tell them apart.
         mean_squares = [np.mean(residual**2) for residual in label_residuals]
         overlap = 4 * np.average(mean_squares, weights=[1 - current_share, current_share])

@@ -44,14 +44,11 @@ def _conditional(
 ) -> Result[IndepDetails]:
     """Test the null that x is independent of y given other columns (Zhang et al., 2011; Strobl et al., 2019)."""
     (attempt,) = measure_given(data, VariablePairs([x, y], [(0, 1)]), given, features, design, null)
-    if attempt.fixed:
-        name = attempt.fixed[0]
-        raise InputError(f"column {name!r} is fixed by the --given columns, so nothing of it is left to test.")
     evidence = attempt.evidence(null)
     decision = evidence.decide(null.alpha)
     return conclude(
         "indep",
-        replace(data, notes=[*data.notes, *attempt.notes]),
+        replace(data, notes=[*data.notes, *attempt.all_notes]),
         evidence,
         design,
         null,

@@ -1,6 +1,18 @@
 """The `scan` command, which finds the pairs of columns that are dependent."""
 
+from dataclasses import dataclass
+
 from kerneltest.commands import IGNORE, Command, Variable
+from kerneltest.settings import Settings, option
+from kerneltest.support import values
+
+
+@dataclass(frozen=True)
+class SelectionSettings(Settings):
+    select: bool = option(
+        False, values.flag, "", "Choose a small set of columns that carries what they tell about --y."
+    )
+
 
 COMMAND = Command(
     "scan",
@@ -14,6 +26,7 @@ COMMAND = Command(
         IGNORE,
         Variable("given", "Test each pair given these columns.", required=False),
     ],
+    settings=[SelectionSettings],
     without=("save_model", "save"),
     place_in_help=6,
 )

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from kerneltest.data.columns import KEY, PLACE, UNIT, Array, Rows
+from kerneltest.data.columns import Array, Rows
 from kerneltest.data.dataset import Dataset
 from kerneltest.designs.trends import Trend
 from kerneltest.features.encoder import Encoder, Features
@@ -30,13 +30,9 @@ def _complete(names: Sequence[str], rows: Rows) -> Array:
     return ~np.logical_or.reduce([rows[name].missing() for name in names])
 
 
-def _only(names: Sequence[str], rows: Rows) -> Rows:
-    return Rows({name: rows[name] for name in (*names, KEY, UNIT, PLACE) if name in rows.columns}, rows.position)
-
-
 def rows_with(data: Dataset, names: Sequence[str], others: Sequence[str] = (), seed: int = 0) -> Dataset:
     """Return the columns in `names` and `others`, at the rows that have a value in all of `names`."""
-    subset = data.narrowed(partial(_only, [*names, *others]))
+    subset = data.with_only([*names, *others])
     if not names:
         return subset
     subset = subset.where(partial(_complete, names))

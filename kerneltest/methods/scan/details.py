@@ -14,6 +14,10 @@ class PairDetails(Details, total=False):
     # With --lag, these are the strongest lag, and the test at each.
     lag: int
     lags: list[Lag]
+    # With --select, this says whether x was chosen. One that is related to y but adds nothing names the chosen column
+    # that is most like it.
+    selected: bool
+    covered_by: str
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

@@ -1,6 +1,6 @@
 """The sentences and tables that present the results of `scan`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from kerneltest.methods.indep.findings import strength
@@ -16,13 +16,15 @@ from kerneltest.report.blocks import (
     Plots,
     table,
 )
-from kerneltest.report.view import ResultsView, ResultView, tone_of
+from kerneltest.report.view import ResultsView, ResultView, tone_of, view_of
 from kerneltest.result import (
     INCONCLUSIVE,
     INCONCLUSIVE_PREFIX,
+    NOT_REJECTED,
     REJECTED,
     Results,
 )
+from kerneltest.support.errors import listing
 from kerneltest.support.spelling import counted
 
 # This many lines fill about a screen.
@@ -54,10 +56,16 @@ def _pair_table(results: Results) -> Blocks:
 class ScanView(ResultsView):
     """Presents all the pairs of a scan."""
 
-    def body(self) -> Blocks:
+    def tables(self) -> Blocks:
+        return _pair_table(self.result)
+
+    def correction(self) -> str:
+        return f"The p-values are adjusted for a false discovery rate of {self.result[0].alpha:g}."
+
+    def lead(self, reasons: Sequence[str]) -> Lead:
+        """Return the first sentence. `reasons` say why some results are inconclusive."""
         related = [pair for pair in self.result if pair.reject]
         total = counted(len(self.result), "pair")
-        reasons = [warning for warning in self.result.warnings if warning.startswith(INCONCLUSIVE_PREFIX)]
         if len(related) == 1:
             text = f"Found: 1 of {total} is related: {related[0].x} and {related[0].y}."
         elif related:
@@ -70,11 +78,15 @@ class ScanView(ResultsView):
             text = (
                 f"Nothing found: no pair is clearly related, of {len(self.result):,} tested. That does not rule it out."
             )
-        yield Lead(text, tone_of(len(related), len(reasons)))
+        return Lead(text, tone_of(len(related), len(reasons)))
+
+    def body(self) -> Blocks:
+        reasons = [warning for warning in self.result.warnings if warning.startswith(INCONCLUSIVE_PREFIX)]
+        yield self.lead(reasons)
         yield from map(Paragraph, reasons)
         yield Plots(self.result)
-        yield from _pair_table(self.result)
-        yield Paragraph(f"The p-values are adjusted for a false discovery rate of {self.result[0].alpha:g}.")
+        yield from self.tables()
+        yield Paragraph(self.correction())
         kinds = {name: kind for pair in self.result for name, kind in pair.settings["kinds"].items()}
         yield Paragraph("Columns: " + words.kinds(kinds))
 
@@ -84,6 +96,53 @@ class ScanView(ResultsView):
         return plots.panels(self.result)
 
 
+class SelectionView(ScanView):
+    """Presents the columns that --select chose."""
+
+    @property
+    def _chosen(self) -> list[PairResult]:
+        return [each for each in self.result if each.details["selected"]]
+
+    def lead(self, reasons: Sequence[str]) -> Lead:
+        chosen, target, total = self._chosen, self.result[0].y, counted(len(self.result), "column")
+        if found := [each.x for each in chosen if each.reject]:
+            carries = "carries" if len(found) == 1 else "carry"
+            complete = all(each.verdict == NOT_REJECTED for each in self.result if each.x not in found)
+            what = f"what the table clearly tells about {target}" if complete else f"clear information about {target}"
+            text = f"Found: {len(found)} of {total} {carries} {what}: {listing(found, 8)}."
+        elif reasons:
+            text = f"Inconclusive: no column clearly tells about {target}, but not all could be settled."
+        else:
+            text = f"Nothing found: none of {total} clearly tells about {target}. That does not rule it out."
+        return Lead(text, tone_of(len(found), len(reasons)))
+
+    def tables(self) -> Blocks:
+        def row(place: int, chosen: PairResult) -> list[object]:
+            covered = [each.x for each in self.result if each.details.get("covered_by") == chosen.x]
+            pvalue = words.pvalue(chosen.pvalue_adjusted) + ("" if chosen.reject else ", inconclusive")
+            return [place, chosen.x, words.effect(chosen.effect), pvalue, listing(covered) if covered else ""]
+
+        if chosen := self._chosen:
+            yield Heading("The selected columns")
+            rows = (row(*numbered) for numbered in enumerate(chosen, 1))
+            yield table(["", "Column", "Added effect", "Adjusted p", "Covers"], rows, [0, 2, 3])
+        rest = [each for each in self.result[len(chosen) :] if "covered_by" not in each.details]
+        for verdict, opening in (
+            (INCONCLUSIVE, "Could not be settled"),
+            (NOT_REJECTED, "No clear relation, alone or beside these"),
+        ):
+            if chosen and (names := [each.x for each in rest if each.verdict == verdict]):
+                yield Paragraph(f"{opening}: {listing(names, 10)}.")
+
+    def correction(self) -> str:
+        return "The p-values allow for the choice among all the columns."
+
+    def panels(self) -> Iterable[Panel]:
+        from kerneltest.methods.scan import plots
+
+        return plots.selection_panels(self._chosen)
+
+
 class View(ResultView):
     """Presents one pair. In a gate, the strongest pair stands for a scan, and holds all the pairs as its picture."""
 
@@ -91,14 +150,16 @@ class View(ResultView):
         return strength(self.result.effect)
 
     def details(self) -> Iterable[Block]:
-        return _pair_table(self.result.picture) if isinstance(self.result.picture, Results) else ()
+        return view_of(self.result.picture).tables() if isinstance(self.result.picture, Results) else ()
 
     def frame_row(self) -> dict[str, Any]:
         details = self.result.details
-        return super().frame_row() | {key: details[key] for key in ("spearman", "lag") if key in details}
+        return super().frame_row() | {
+            key: details[key] for key in ("spearman", "lag", "selected", "covered_by") if key in details
+        }
 
     def panels(self) -> Iterable[Panel]:
         from kerneltest.methods.scan import plots
 
         picture = self.result.picture
-        return plots.panels(picture) if isinstance(picture, Results) else [plots.data_panel(picture.x, picture.y)]
+        return view_of(picture).panels() if isinstance(picture, Results) else [plots.data_panel(picture.x, picture.y)]

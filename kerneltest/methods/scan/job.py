@@ -10,7 +10,10 @@ from kerneltest.io.load import Loaded, Names, check_kind_options, require_rows, 
 from kerneltest.io.source import Source
 from kerneltest.io.survey import Survey
 from kerneltest.methods.job import BaseJob
+from kerneltest.methods.scan import SelectionSettings
+from kerneltest.methods.scan.gaps import with_gaps_as_values
 from kerneltest.methods.scan.run import scan
+from kerneltest.methods.scan.select import select
 from kerneltest.result import Results
 from kerneltest.settings import ReadSettings
 from kerneltest.support.errors import InputError
@@ -19,11 +22,18 @@ from kerneltest.support.errors import InputError
 MAX_PAIRS = 125_000
 
 
-def _load(source: Source, variables: Names, declared: Layout, settings: ReadSettings, mapper: Mapper | None) -> Loaded:
+def load_pairs(
+    source: Source,
+    variables: Names,
+    declared: Layout,
+    settings: ReadSettings,
+    mapper: Mapper | None,
+    selects: bool = False,
+) -> Loaded:
     """Return the table, and the usable columns of x, y and given.
 
-    Columns are tested two at a time, so a row is dropped only if it lacks a --given value. A column that cannot be
-    tested is an error if the user named it, and is otherwise left out with a note.
+    Columns are tested two at a time, so a row is dropped only if it lacks a --given value, or for --select the target.
+    A column that cannot be tested is an error if the user named it, and is otherwise left out with a note.
     """
     y = source.select(variables["y"]) if "y" in variables else []
     if "x" in variables:
@@ -46,9 +56,10 @@ def _load(source: Source, variables: Names, declared: Layout, settings: ReadSett
             raise untestable(name, reading)
     notes = [f"Left out {name}: it {reading.untestable}." for name, reading in readings.items() if reading.untestable]
     usable = {name: (name, reading) for name, reading in readings.items() if not reading.untestable}
-    data = survey.dataset(usable, given)
+    data = survey.dataset(usable, [*given, *(name for name in y if selects and name in usable)])
     require_rows(data, source.label)
     columns = {"x": [name for name in x if name in usable], "y": [name for name in y if name in usable], "given": given}
+    data = with_gaps_as_values(data, columns["x"]) if selects else data
     data, kept = without_constants(data, columns, notes)
     if "y" in variables and not kept["y"]:
         raise InputError("--y has nothing to test. " + " ".join(data.notes))
@@ -56,10 +67,22 @@ def _load(source: Source, variables: Names, declared: Layout, settings: ReadSett
 
 
 class Job(BaseJob):
+    def validate(self) -> None:
+        super().validate()
+        if self.request.settings(SelectionSettings).select:
+            if "y" not in self.request.variables:
+                raise InputError("--select needs the target. Name it with --y.")
+            self.request.null.refuse("with --select", "lag", "null")
+            self.request.features.refuse("with --select", "exact")
+
     def run(self, sources: Sequence[Source], mapper: Mapper | None) -> Results:
         request = self.request
-        declared = self.declared_layout(sources[0])
-        data, columns = _load(sources[0], request.variables, declared, request.reading, mapper)
+        declared, selects = self.declared_layout(sources[0]), request.settings(SelectionSettings).select
+        data, columns = load_pairs(sources[0], request.variables, declared, request.reading, mapper, selects)
         check_settings_fit(data, request.features)
         x, y, given = columns["x"], columns["y"], columns["given"]
+        if selects:
+            if len(y) > 1:
+                raise InputError(f"--select takes one target, and --y names {len(y)}. Run it for each.")
+            return select(data, x, y[0], given, features=request.features, null=request.null, declared=declared)
         return scan(data, x, y, given, features=request.features, null=request.null, declared=declared)

@@ -5,7 +5,7 @@ kept apart so that its sign can be flipped.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
@@ -24,7 +24,6 @@ from kerneltest.methods.scales import HSIC_SCALES, describe_scales
 from kerneltest.methods.scan.columns import Encoded, rows_with
 from kerneltest.methods.scan.screen import Pair
 from kerneltest.regression.conditional import VariablePairs, measure_given
-from kerneltest.result import Inconclusive
 from kerneltest.settings import FeatureSettings, NullSettings
 from kerneltest.statistics.covariance import Hypothesis, add_features, encode_each
 
@@ -44,10 +43,12 @@ class Tested:
 
     evidence: Decided
     effect: float
+    n: int
     # The scales of x and y that gave the strongest evidence.
     strongest: dict[str, Any]
     # These are added to the result's settings.
     more_settings: Mapping[str, Any] = field(default_factory=dict)
+    notes: Sequence[str] = ()
 
 
 @dataclass
@@ -110,7 +111,7 @@ def marginal_tests(
             (test,) = design.measure(shared_rows, partial(encode_each, columns), [_hypothesis(columns)], null, *known)
             evidence = _without_draws(design.test(test, null), null.alpha)
             scales = describe_scales([column.encoder for column in columns], test)
-            yield Tested(evidence, design.effect(test), scales[evidence.decision.scale])
+            yield Tested(evidence, design.effect(test), test.n, scales[evidence.decision.scale])
 
 
 def conditional_tests(
@@ -119,20 +120,21 @@ def conditional_tests(
     given: Sequence[str],
     gappy: set[str],
     features: FeatureSettings,
-    design: Design,
+    design_of: Callable[[Pair], tuple[Design, bool]],
     detrended: dict[str, Trend],
 ) -> Iterator[tuple[Pair, Tested]]:
     """Yield each pair in `nulls` with its test of conditional independence.
 
     Pairs that have the same rows are regressed together. `gappy` are the columns with missing values. The trends
-    that are removed are added to `detrended`.
+    that are removed are added to `detrended`. `design_of` gives a pair's design, and says whether it is tested alone.
     """
     indices = {name: index for index, name in enumerate(dict.fromkeys(chain(*nulls)))}
-    tiles: dict[tuple[frozenset[str], tuple[int, ...]], list[Pair]] = defaultdict(list)
+    tiles: dict[tuple[frozenset[str], Design, object], list[Pair]] = defaultdict(list)
     for pair in nulls:
-        tile = tuple(sorted(indices[name] // _TILE for name in pair))
-        tiles[frozenset(gappy.intersection(pair)), tile].append(pair)
-    for (with_gaps, _), pairs in tiles.items():
+        pair_design, is_alone = design_of(pair)
+        tile = pair if is_alone else tuple(sorted(indices[name] // _TILE for name in pair))
+        tiles[frozenset(gappy.intersection(pair)), pair_design, tile].append(pair)
+    for (with_gaps, design, _), pairs in tiles.items():
         names = list(dict.fromkeys(chain(*pairs)))
         variables = [[name] for name in names]
         null = nulls[pairs[0]]
@@ -142,10 +144,6 @@ def conditional_tests(
         questions = VariablePairs(variables, [(names.index(x), names.index(y)) for x, y in pairs])
         for pair, attempt in zip(pairs, measure_given(shared_rows, questions, given, features, tile_design, null)):
             x, y = (encoder.scales[0].describe() for encoder in attempt.encoders)
-            evidence = attempt.evidence(nulls[pair])
-            if attempt.fixed:
-                evidence = evidence.or_inconclusive(
-                    Inconclusive(f"the --given columns fix {attempt.fixed[0]}. Leave it out with --ignore.")
-                )
-            decided = _without_draws(evidence, null.alpha)
-            yield pair, Tested(decided, attempt.test.effect(), {"x": x, "y": y}, {"regression": attempt.regression})
+            decided = _without_draws(attempt.evidence(nulls[pair]), null.alpha)
+            test, more_settings = attempt.test, {"regression": attempt.regression}
+            yield pair, Tested(decided, test.effect(), test.n, {"x": x, "y": y}, more_settings, attempt.all_notes)

@@ -1,11 +1,12 @@
 """The plots of `scan`: a heat map of the pairs' effects, and the data of the strongest pairs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from kerneltest.methods.scan.details import PairResult
 from kerneltest.report import words
 from kerneltest.report.blocks import Panel
 from kerneltest.report.plots.axes import (
@@ -69,3 +70,17 @@ def panels(results: Results) -> Iterator[Panel]:
     yield Panel(title, partial(_heat_map, results), wide=count > 8, tall=True)
     for pair in [pair for pair in results if pair.reject][:_DRAWN_PAIRS]:
         yield data_panel(pair.picture.x, pair.picture.y, f"{pair.x} and {pair.y}: effect {words.effect(pair.effect)}")
+
+
+def _added_effects(chosen: Sequence[PairResult], axes: Any) -> None:
+    axes.barh(range(len(chosen)), [each.effect for each in chosen])
+    axes.set_yticks(range(len(chosen)), [label(each.x, 20) for each in chosen])
+    axes.invert_yaxis()
+    axes.set_xlabel("effect, given the other selected columns")
+
+
+def selection_panels(chosen: Sequence[PairResult]) -> Iterator[Panel]:
+    if chosen:
+        yield Panel(f"What each selected column adds about {chosen[0].y}", partial(_added_effects, chosen))
+    for pair in chosen[: _DRAWN_PAIRS - 1]:
+        yield data_panel(pair.picture.x, pair.picture.y, f"{pair.x} and {pair.y}, ignoring the others")
