@@ -223,7 +223,7 @@ def _given(rng, n, planted):
     kind, confounder, given = _confounded(rng, layout.latent(draw_width(rng, n / 4, 12)), n / 3)
     x, y = layout.latent(2).T
     x, y = confounder + x, confounder + (following(x, y) if planted else y)
-    shows = [lambda v: v, lambda v: v, lambda v: np.exp(v / 2), np.round, lambda v: v > np.median(v)]
+    shows = [lambda v: v, lambda v: v, lambda v: np.exp(v.clip(max=600) / 2), np.round, lambda v: v > np.median(v)]
     # A flag that the confounder all but fixes leaves a handful of rows to differ in, and no gross effect.
     shows = shows[:-1] if planted and n < 100 * (1 + confounder.var()) else shows
     columns = {name: shows[rng.integers(len(shows))](own) for name, own in (("x", x), ("y", y))} | given
