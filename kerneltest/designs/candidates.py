@@ -67,16 +67,10 @@ def candidates_for(
     `declared` has the columns that options name. With `plain`, the rows can only be independent or a series.
     """
     if null.rows == "series" and len(variables) > 1:
-        # Several rows to a time may be a panel whose unit was not named.
-        times = readers[0].data.sample.key()
-        tied = len(np.unique(times)) <= len(times) / 2
-        found = (
-            readers[0].in_time(panel=bool(null.lag or null.period))
-            if not declared.time
-            else Recognised(("series",), layout=declared)
-        )
-        if declared.time and tied and (panel := readers[0].as_panel(variables)) and panel.layout.unit:
-            found = replace(panel, layout=replace(declared, unit=panel.layout.unit))
+        if declared.time:
+            found = _in_named_time(readers[0], variables, declared)
+        else:
+            found = readers[0].in_time(panel=bool(null.lag or null.period))
         if null.period and found.layout.unit:
             raise InputError(f"--period is not used with a panel, as of {found.layout.unit} here. Leave it out.")
         return replace(_resolved(found, readers, null), declared=not found.note)
@@ -94,6 +88,15 @@ def candidates_for(
     if null.null in _NEED_EXCHANGEABLE_ROWS and "independent" not in found.designs:
         found = Recognised(("independent", *found.designs), layout=found.layout)
     return _resolved(found, readers, null)
+
+
+def _in_named_time(reader: OrderReader, variables: Variables, declared: Layout) -> Recognised:
+    """Return a series in the time that --time names, or a panel if each time has several rows of unnamed units."""
+    times = reader.data.sample.key()
+    tied = len(np.unique(times)) <= len(times) / 2
+    if tied and (panel := reader.as_panel(variables)) and panel.layout.unit:
+        return replace(panel, layout=replace(declared, unit=panel.layout.unit))
+    return Recognised(("series",), layout=declared)
 
 
 def _resolved(found: Recognised, readers: Sequence[OrderReader], null: NullSettings) -> Candidates:

@@ -13,7 +13,6 @@ from functools import partial
 import numpy as np
 
 from kerneltest.data.columns import Array, Rows
-from kerneltest.data.dataset import Dataset
 from kerneltest.data.moments import Units
 from kerneltest.data.units import group_sums
 from kerneltest.features.encoder import Features
@@ -82,7 +81,7 @@ def filtered_test(test: CrossCovariance, make: Filter, units: Units) -> CrossCov
     """
     data, encode = test.data, test.encode
     if data.whole or not encode:
-        data = Dataset((), len(data.sample), 0, data.sample, {})
+        data = data.sampled()
         encode = lambda rows: [test.x.features, test.y.features]  # noqa: E731
     most = min(max(_CELLS // data.n, _FEWEST_FEATURES), _MOST_FEATURES)
     ranks = [

@@ -29,12 +29,12 @@ _FINE = 0.3
 
 
 @dataclass(frozen=True)
-class Attention:
-    """Where a target changes most among the numeric conditioners."""
+class Relevance:
+    """How much each numeric conditioner matters to a target, as in automatic relevance determination."""
 
     # Each column's weight for its own curve. The largest is 1.
     columns: Array
-    # A linear map of the columns, under which the joint kernel attends to the directions that matter.
+    # A linear map of the columns, under which the joint kernel resolves the directions that matter.
     metric: Array
 
 
@@ -87,22 +87,22 @@ def fine_basis(landmarks: Points) -> Basis:
     return Basis(_Joint.fit(landmarks, None, Gaussian(bandwidth=_FINE)))
 
 
-def candidate_bases(landmarks: Points, size: int, attention: Attention | None = None) -> list[Basis]:
+def candidate_bases(landmarks: Points, size: int, relevance: Relevance | None = None) -> list[Basis]:
     """Return the bases to choose between: a mainly additive one, and a joint kernel alone.
 
     `landmarks` are distinct rows in random order, and `size` is how many of them a joint kernel takes.
     """
     width = landmarks.numeric.shape[1]
     is_one_number = width == 1 and not (landmarks.codes.shape[1] or landmarks.texts)
-    metric = attention.metric if attention else None
+    metric = relevance.metric if relevance else None
     bases = [] if is_one_number else [Basis(_Joint.fit(landmarks.take(slice(size)), metric, IMQ(bandwidth=_NARROW)))]
     if 1 <= width <= _ADDITIVE_COLUMNS:
-        weights = attention.columns if attention else np.ones(width)
+        weights = relevance.columns if relevance else np.ones(width)
         orders = np.arange(1, np.clip(size // width, _FEWEST_COSINES, _MOST_COSINES) + 1)
         products = np.triu(np.outer(weights, weights)) * _PRODUCT_WEIGHT if width <= _MULTIPLIED_COLUMNS else None
-        # Weights that fall with the square of the order make the curve a cubic smoothing spline.
         joint = (
             None if is_one_number else _Joint.fit(landmarks.take(slice(size * 2 // 3)), metric, IMQ(bandwidth=_WIDE))
         )
+        # Weights that fall with the square of the order make the curve a cubic smoothing spline.
         bases.append(Basis(joint, np.outer(weights, (2 / orders) ** 2), products))
     return bases

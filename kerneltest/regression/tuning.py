@@ -1,7 +1,7 @@
 """Choosing each target's basis and ridge penalty, on a subsample called the tuning rows.
 
 The choice is by generalised cross-validation (Golub, Heath and Wahba, 1979). Yes/no rules can be added to the
-unpenalised part, and bases that attend to the columns that matter to the candidates. A gain is a relative drop in error
+unpenalised part, and bases that favour the relevant columns to the candidates. A gain is a relative drop in error
 times the number of rows, so a gain of 1 is one row's worth of error.
 """
 
@@ -19,7 +19,7 @@ from kerneltest.data.streams import stream
 from kerneltest.features.coordinates import Coordinates, Pool, fingerprint
 from kerneltest.features.lowrank import gram_root
 from kerneltest.features.points import Points
-from kerneltest.regression.bases import Attention, Basis, candidate_bases, fine_basis
+from kerneltest.regression.bases import Basis, Relevance, candidate_bases, fine_basis
 from kerneltest.regression.ridge import Equations, Fit, Regression, Unpenalised
 from kerneltest.regression.rules import find_rules
 from kerneltest.settings import FeatureSettings
@@ -37,8 +37,8 @@ _TUNING_ROWS = 5000
 _LANDMARKS_A_ROOT, _FEWEST_LANDMARKS, _MOST_LANDMARKS = 2, 60, 150
 # A basis with a learned metric has this many times more, up to this many.
 _LEARNED_FACTOR, _MOST_LEARNED = 3, 300
-# The attention is learned up to this many times, since each round starts from a better fit.
-_ATTENTION_ROUNDS = 3
+# The relevance is learned up to this many times, since each round starts from a better fit.
+_RELEVANCE_ROUNDS = 3
 # With more numeric columns than this, a learned metric is mostly noise.
 _MOST_METRIC_COLUMNS = 60
 # A fit's gradients are taken at this many rows.
@@ -48,7 +48,7 @@ _SIGNIFICANT_GAIN = 8
 # With fewer rows for each rule, the rules would fit the noise.
 _ROWS_PER_RULE = 20
 # A rougher regression's penalty is this many times the best, so that it cannot seem better by fitting its rows' noise.
-_STIFFENING = 3
+_ROUGHER_PENALTY = 3
 # With fewer clusters or times than this, single rows are dealt out to the halves.
 _FEWEST_KEYS = 10
 # Each label of a category is a column of the design matrix, so their number is limited.
@@ -116,7 +116,7 @@ class Tuner:
     # If true, all the targets share one basis, as each basis costs a pass over the rows of a large table.
     one_basis: bool
     # The best penalties are multiplied by this.
-    stiffening: float = 1.0
+    penalty_factor: float = 1.0
 
     def __post_init__(self) -> None:
         whole = len(self.tuning) == len(self.data.sample)
@@ -124,7 +124,7 @@ class Tuner:
         self.points = self.unpenalised.coordinates.points(self.rows)
         self.candidates = self._candidates(candidate_bases(self.landmarks, self.size))
         # These are the targets that it has learned from, at the sampled rows.
-        self.lessons: list[Array] = []
+        self.learned_targets: list[Array] = []
 
     @classmethod
     def of(cls, data: Dataset, names: Sequence[str], settings: FeatureSettings) -> "Tuner":
@@ -157,16 +157,16 @@ class Tuner:
             self.landmarks.take(slice(side, None, 2)) if len(self.landmarks) > 3 else self.landmarks,
             self.size // 2,
             self.one_basis,
-            _STIFFENING,
+            _ROUGHER_PENALTY,
         )
-        for target in self.lessons:
+        for target in self.learned_targets:
             half.learn(target[kept])
         return half
 
     def rougher(self, seed: int) -> Callable[[Array], Array]:
         """Return a function from targets at the sampled rows to their residuals under a rougher regression.
 
-        Each half of the rows has a regression of its own, with half of the landmarks and a stiffer penalty. It learns
+        Each half of the rows has a regression of its own, with half of the landmarks and a larger penalty. It learns
         anew from the same targets, so that it errs wherever more rows or more features would have helped.
         """
         # Rows that share a cluster or a time stay together, if there are enough of those to halve.
@@ -200,7 +200,7 @@ class Tuner:
         fits, designs = [], []
         for index in np.unique(choice.candidates):
             (basis, design, equations), chosen = self.candidates[index], np.flatnonzero(choice.candidates == index)
-            ridges = self.stiffening * choice.ridges[chosen]
+            ridges = self.penalty_factor * choice.ridges[chosen]
             fits.append(Fit(basis, chosen, ridges, equations.coefficients(design.T @ targets[:, chosen], ridges)))
             designs.append(design)
         return Regression(self.unpenalised, fits, choice.degrees, (self.rows.position, designs))
@@ -220,9 +220,9 @@ class Tuner:
             return False
         tuned = tuned / tuned.std()
         if learned := any(
-            [self._add_fine(tuned[:, None]), self._add_rules(tuned), self._add_attention(tuned[:, None])]
+            [self._add_fine(tuned[:, None]), self._add_rules(tuned), self._add_relevance(tuned[:, None])]
         ):
-            self.lessons.append(target)
+            self.learned_targets.append(target)
         return learned
 
     @cached_property
@@ -238,7 +238,7 @@ class Tuner:
             self.candidates = tried
         return better
 
-    def _attention(self, candidates: Sequence[_Candidate], target: Array) -> Attention:
+    def _relevance(self, candidates: Sequence[_Candidate], target: Array) -> Relevance:
         """Return where the best of these candidates' fits to the target changes most.
 
         The metric is the root of the mean outer product of the fit's gradients (Xia et al., 2002).
@@ -257,18 +257,18 @@ class Tuner:
             gram_root(each.T @ each) for each in (gradients - gradients.mean(axis=0), gradients.mean(axis=0)[None])
         ]
         metric = np.hstack([each / (np.linalg.norm((numbers @ each).std(axis=0)) + 1e-300) for each in metrics])
-        return Attention(bends / (bends.max() or 1), gram_root(metric @ metric.T))
+        return Relevance(bends / (bends.max() or 1), gram_root(metric @ metric.T))
 
-    def _add_attention(self, target: Array) -> bool:
-        """Try bases that attend to where the target changes, and return whether they fit it well enough to be kept."""
+    def _add_relevance(self, target: Array) -> bool:
+        """Try bases that are finer where the target changes, and return whether they fit it well enough to be kept."""
         width = self.points.numeric.shape[1]
         if not 1 < width <= _MOST_METRIC_COLUMNS:
             return False
         best = self.candidates
         first = least = _choose(best, target).errors[0]
-        for _ in range(_ATTENTION_ROUNDS):
+        for _ in range(_RELEVANCE_ROUNDS):
             tried = self._candidates(
-                candidate_bases(self.landmarks, len(self.landmarks), self._attention(best, target))
+                candidate_bases(self.landmarks, len(self.landmarks), self._relevance(best, target))
             )
             choice = _choose(tried, target)
             if len(target) * (least / choice.errors[0] - 1) < _SIGNIFICANT_GAIN:

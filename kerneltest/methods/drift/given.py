@@ -37,7 +37,7 @@ _INCONCLUSIVE_SHARE = 0.5
 def _random_units(seed: int, rows: Rows) -> Array:
     """Deal independent rows out to the resampling units, so that a small table has about as many as a large one.
 
-    The deal is at random. In turn, it would spread a sorted column so evenly that the units hid its variance.
+    Dealing them in turn would spread a sorted column so evenly that the units hid its variance, so it is random.
     """
     return (UNITS * row_uniforms(rows.position, seed, "units", 1)).astype(int)
 

@@ -40,7 +40,7 @@ class GraphView(scan.ScanView):
     def tables(self) -> Blocks:
         def row(each: StatementResult) -> list[str]:
             finding = {REJECTED: "broken", NOT_REJECTED: ""}.get(each.verdict, each.verdict)
-            given = listing(each.given) if each.given else ""
+            given = listing(each.given)
             return [each.x, each.y, given, words.effect(each.effect), words.pvalue(each.pvalue_adjusted), finding]
 
         if self.result.mends:

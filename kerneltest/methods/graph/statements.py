@@ -44,8 +44,8 @@ def _mended_by(graph: nx.DiGraph, cause: str, effect: str, broken: Sequence[Stat
     """Return the statements that would no longer follow with this edge, or none if it would close a cycle."""
     if nx.has_path(graph, effect, cause):
         return set()
-    larger = nx.DiGraph([*graph.edges, (cause, effect)])
-    larger.add_nodes_from(graph)
+    larger = graph.copy()
+    larger.add_edge(cause, effect)
     return {statement for statement in broken if not statement.follows_from(larger)}
 
 

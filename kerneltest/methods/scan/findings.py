@@ -120,7 +120,7 @@ class SelectionView(ScanView):
         def row(place: int, chosen: PairResult) -> list[object]:
             covered = [each.x for each in self.result if each.details.get("covered_by") == chosen.x]
             pvalue = words.pvalue(chosen.pvalue_adjusted) + ("" if chosen.reject else ", inconclusive")
-            return [place, chosen.x, words.effect(chosen.effect), pvalue, listing(covered) if covered else ""]
+            return [place, chosen.x, words.effect(chosen.effect), pvalue, listing(covered)]
 
         if chosen := self._chosen:
             yield Heading("The selected columns")
