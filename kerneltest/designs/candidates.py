@@ -77,10 +77,10 @@ def candidates_for(
     if null.rows != "auto":
         return replace(_resolved(Recognised((null.rows,), layout=declared), readers, null), declared=True)
     by_table = [reader.read(variables) for reader in readers]
-    # A series in one table counts for all, and any other layout only if all have it.
+    # A series that is in order in one table counts for all, and any other layout only if all have it.
     precedence = {INDEPENDENT.designs: 0, EITHER.designs: 1, ("series",): 2}
     found = max(by_table, key=lambda each: (precedence.get(each.designs, 3), each.note))
-    if found.designs not in precedence and (
+    if (found.designs not in precedence or found.layout.shuffled) and (
         plain or (readers[1:] and not all(each.has(found.layout) for each in readers))
     ):
         found = EITHER
@@ -105,15 +105,18 @@ def _resolved(found: Recognised, readers: Sequence[OrderReader], null: NullSetti
     return Candidates(tuple(design_named(name).with_options(null) for name in names), found.note, found.layout)
 
 
-def as_clusters_if_any(
+def keyed_for_a_model(
     data: Dataset, x: Sequence[str], null: NullSettings, declared: Layout
 ) -> tuple[Dataset, Candidates | None]:
-    """Return the table and its design for a test of a model, if its rows lie in a panel, on a map or in clusters.
+    """Return the table and its design for a test of a model, if other columns say how its rows relate.
 
-    Its key is then each row's unit or tile. Any other table comes back as it is, with no design.
+    Its key is then each row's unit, its tile of a map, or its time in a shuffled series. Any other table comes back as
+    it is, with no design.
     """
     reader = OrderReader(data)
     found = reader.read([x]) if null.rows == "auto" else Recognised((), layout=Layout(place=declared.place))
+    if found.layout.shuffled:
+        return found.layout.attached(data), _resolved(found, [reader], null)
     if not ((found.layout.place or found.layout.unit) and (declared.place or reader.has(found.layout))):
         return data, None
     design = MapTiles() if found.layout.place else Clusters()
@@ -124,6 +127,8 @@ def with_layout(tables: Sequence[Dataset], candidates: Candidates) -> list[Datas
     """Return the one or two tables with the internal columns that the designs need."""
     if len(tables) == 1:
         return [candidates.layout.attached(tables[0])]
+    if candidates.layout.shuffled:
+        return list(map(candidates.layout.attached, tables))
     is_clustered = any(design.name == "clusters" for design in candidates.designs)
     return candidates.layout.as_clusters(tables) if is_clustered else list(tables)
 

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from kerneltest.data.columns import CATEGORY, CLUSTER, DATE, EMBEDDING, KEY, PLACE, UNIT, Array, Column, Rows
-from kerneltest.data.dataset import Dataset
+from kerneltest.data.dataset import Dataset, in_order
 from kerneltest.designs.clues import is_globe
 from kerneltest.designs.seasons import step_of
 from kerneltest.designs.tiles import Tiles
@@ -133,7 +133,9 @@ class Layout:
         if missing.any() and (self.place or self.unit):
             kept = data.where(partial(_not_among, positions[missing]))
             data = replace(kept, n_dropped=data.n_dropped + data.n - kept.n)
-        return data.changed(partial(_with_looked_up, rows.position, columns))
+        data = data.changed(partial(_with_looked_up, rows.position, columns))
+        # Shifts need the sample in time order, as it is under --time. A panel may be tested as a series too.
+        return replace(data, sample=in_order(data.sample)) if self.shuffled or (self.unit and self.time) else data
 
     def as_clusters(self, tables: Sequence[Dataset]) -> list[Dataset]:
         """Return the tables with a key that is each row's unit, or its tile of the map."""

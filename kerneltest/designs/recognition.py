@@ -111,7 +111,7 @@ class OrderReader:
         enough_units = not layout.unit or (
             layout.unit in self._columns and clues.level_count(self._columns[layout.unit]) > clues.FEW_LEVELS
         )
-        return enough_units and all(name in self._columns for name in layout.place)
+        return enough_units and all(name in self._columns for name in (*layout.place, *layout.time * layout.shuffled))
 
     def in_time(self, panel: bool) -> Recognised:
         """Return the design of rows that the user says follow each other, with any time that is in order.

@@ -130,3 +130,13 @@ def test_a_model_is_judged_by_whole_units_or_tiles(name, rng):
     assert assumed.pvalue > 0.01 and declared.pvalue > 0.01
     assert fit("a", ["normal"], data=table)[0].settings["rows"] == expected
     assert gof("a", "normal", data=table.assign(a=np.exp(2 * table.a))).reject
+
+
+def test_a_column_that_all_units_share_holds_the_level_in_a_shuffled_panel():
+    def pvalue(rng):
+        table = pd.DataFrame({"state": np.repeat(list("pqrstuvw"), 60), "year": np.tile(1950 + np.arange(60), 8)})
+        a, b = (np.tile(autoregressive(rng, 60, 0.7), 8) for _ in "ab")
+        table = table.assign(a=a, b=b + rng.standard_normal(480)).sample(frac=1, random_state=0)
+        return indep("a", "b", data=table, resamples=39, rank=6).pvalue
+
+    assert_valid(pvalue)

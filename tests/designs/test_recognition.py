@@ -152,3 +152,21 @@ def test_a_shuffled_series_is_put_in_the_order_of_its_dates(rng, rows):
     # Times of events fill no grid, so they say nothing of the order.
     events = shuffled.assign(date=pd.to_datetime(rng.choice(10**9, rows, replace=False), unit="s"))
     assert indep("a", "b", data=events).settings["rows"] == "independent"
+
+
+SHUFFLED = {
+    "indep": lambda table, **options: indep("a", "b", data=table, **options),
+    "scan": lambda table, **options: scan(table, "a", "b", **options)[0],
+    "gof": lambda table, **options: gof("a", "normal(mean=0,sd=1)", data=table, **options),
+    "drift": lambda table, **options: drift(table[table.index < 150], table[table.index >= 150], x="a", **options),
+}
+
+
+@pytest.mark.parametrize("name", SHUFFLED)
+def test_a_shuffled_series_gets_the_answer_of_its_named_time(rng, name):
+    for _ in range(3):
+        table = pd.DataFrame({column: autoregressive(rng, 300, 0.8) for column in "ab"})
+        table = table.assign(date=pd.date_range("2020", periods=300)).sample(frac=1, random_state=0)
+        assumed, named = SHUFFLED[name](table), SHUFFLED[name](table, time="date")
+        assert "by date" in "".join(assumed.warnings) or name == "scan"
+        assert (assumed.pvalue, assumed.settings["null"]) == (named.pvalue, named.settings["null"])

@@ -14,7 +14,7 @@ from kerneltest.data.columns import LARGEST, NUMBER, Array, Rows
 from kerneltest.data.dataset import Dataset
 from kerneltest.data.resolution import Rounding
 from kerneltest.designs.base import Design
-from kerneltest.designs.candidates import ROWS_ADVICE, as_clusters_if_any, candidates_for, under_each_design
+from kerneltest.designs.candidates import ROWS_ADVICE, candidates_for, keyed_for_a_model, under_each_design
 from kerneltest.designs.layout import Layout
 from kerneltest.designs.recognition import OrderReader
 from kerneltest.inference.evidence import SMALLEST_P
@@ -136,7 +136,7 @@ def fit(
 ) -> Ranking:
     """Rank the models of the column `x`. Each comes with its name, and with none, every suitable family is tried."""
     (name,) = x
-    data, clustered = as_clusters_if_any(data, x, null, declared)
+    data, keyed = keyed_for_a_model(data, x, null, declared)
     rows = fitted_rows(data, null.seed)
     candidates: list[_Candidate] = []
     unfitted: list[Unfitted] = []
@@ -149,7 +149,7 @@ def fit(
             unfitted.append(Unfitted(model=spec, reason=str(error)))
     candidates.sort(key=lambda candidate: candidate.aic)
     # If it is unclear whether the rows are a series, there are two designs, and every test is made under both.
-    order = clustered or candidates_for([OrderReader(data)], [x], null, plain=True)
+    order = keyed or candidates_for([OrderReader(data)], [x], null, plain=True)
     most_refits = max(_MOST_REFITS, round(EXCEEDANCES / null.level) - 1) if null.resamples == "auto" else 10**9
     tester = GofTest(data, x, most_refits=most_refits)
     ranked: list[_Candidate] = []

@@ -7,7 +7,7 @@ from typing import Any
 
 from kerneltest.data.columns import KEY
 from kerneltest.data.parallel import Mapper
-from kerneltest.designs.candidates import as_clusters_if_any
+from kerneltest.designs.candidates import keyed_for_a_model
 from kerneltest.features.coordinates import check_settings_fit
 from kerneltest.io.source import Source
 from kerneltest.methods.gof import ModelSettings
@@ -48,7 +48,7 @@ class Job(BaseJob):
         declared, candidates = self.declared_layout(sources[0]), None
         # A sampler's chains form a grid with its draws too, but each is a series.
         if declared.place or (isinstance(table.model, Model) and KEY not in table.data.sample.columns):
-            data, candidates = as_clusters_if_any(table.data, table.x, request.null, declared)
+            data, candidates = keyed_for_a_model(table.data, table.x, request.null, declared)
             table = replace(table, data=data)
         result = gof(table, target, candidates, method=request.method, features=request.features, null=request.null)
         save_model(request.outputs.save_model, result)

@@ -267,7 +267,7 @@ def gof(
         described = f"the model whose {known} is {model.name if model else named(score)}"
 
     # Clusters are no chains, whose disagreement would be a finding.
-    null = replace(null, rows="clusters") if candidates else null
+    null = replace(null, rows="clusters") if candidates and not candidates.layout.shuffled else null
     data, labels, null = chains.as_chains(data, not isinstance(model, Model), null)
     tester = GofTest(data, x, given, labels)
     # The rows of the fit are collected only when they are first needed.
